@@ -17,7 +17,7 @@ import bandits_jax as bj
 from bandits_jax.agents import DETC, FGTS, MNLUCB, LinUCB, Oracle, Uniform
 from bandits_jax.simulation import program, tiles
 from bandits_jax.simulation.devices import Hardware
-from bandits_jax.simulation.rounds import Watch
+from bandits_jax.simulation.run import Style
 from bandits_jax.simulation.shapes import on_host
 
 ENV = bj.envs.movielens()
@@ -54,11 +54,11 @@ def test_draws_are_paired_across_agents_and_independent_otherwise():
 
 
 def test_new_values_seeds_movies_and_rounds_never_recompile(compilations):
-    bj.simulate(ENV, [DETC(), FGTS(), MNLUCB()], rounds=400, trials=7)
+    bj.simulate(ENV, [DETC(), FGTS(), MNLUCB()], rounds=2_100, trials=7)
     assert compilations
     compilations.clear()
     agents = [DETC(explore=np.int64(3)), LinUCB(2, np.float32(3)), MNLUCB(alpha=0.123)]
-    bj.simulate(bj.envs.movielens(seed=5), agents, rounds=1_000, trials=7, seed=2**32 - 1)
+    bj.simulate(bj.envs.movielens(seed=5), agents, rounds=3_001, trials=7, seed=2**32 - 1)
     assert not compilations
 
 
@@ -96,10 +96,11 @@ def test_a_cheap_agent_pays_nothing_for_a_costly_neighbour():
 
 def tile_arguments(env, agent, tile):
     agents = jax.tree.map(lambda x: np.stack([x] * tile.settings), on_host(agent))
-    env, checkpoints, static = on_host(env), np.zeros(512, np.int32), (tile, Watch(), None)
-    start = env, agents, np.uint32(0), np.arange(tile.trials), checkpoints, *static
+    env, checkpoints, static = on_host(env), np.zeros(512, np.int32), (tile, Style(), None)
+    start = *static, env, agents, np.uint32(0), np.arange(tile.trials), checkpoints
     keys, runs = tiles.start_tile.eval_shape(*start)
-    return start, (env, agents, keys, runs, checkpoints, (0, 200), 200, *static)
+    span = np.int32(0), np.int32(200)
+    return start, (*static, env, agents, keys, runs, checkpoints, span)
 
 
 @pytest.mark.parametrize("kind", bj.agents.by_name().values())
@@ -126,7 +127,7 @@ def test_tables_are_arguments_and_not_constants():
 def test_tiles_fit_and_waste_little():
     rng = np.random.default_rng(0)
     for trials, settings, capacity, workers in rng.integers(1, [300, 300, 130, 9], (300, 4)):
-        tile = tiles.choose_tile(trials, settings, capacity, workers)
+        tile = tiles.choose_tile(trials, settings, capacity, workers, least=2)
         assert 2 <= tile.trials * tile.settings <= max(capacity, 2)
         padded = np.prod(np.ceil([trials, settings] / np.array(tile)) * tile)
         assert padded <= 2 * trials * settings
@@ -165,7 +166,7 @@ def test_only_a_clairvoyant_agent_sees_the_truth():
             return 0
 
     bj.simulate(STEADY, Curious(), 2, 2)
-    assert seen == [None]
+    assert set(seen) == {None}
 
 
 @pytest.mark.parametrize(("period", "rounds"), [(1, 9), (7, 100), (300, 1_001), (211, 500)])
@@ -272,6 +273,40 @@ def test_a_bad_request_is_named_before_anything_compiles(request_, message, comp
     assert not any("backend_compile" in event for event in compilations)
 
 
+TABLE = np.random.default_rng(0).random(9_000).astype(np.float32)
+
+
+class Hoarder(Always):
+    """Its state and its code hold what XLA prunes or folds: constants, keys and empty arrays."""
+
+    unused: float = 1.0
+
+    def init(self, key, context):
+        return TABLE, jnp.zeros((0, 3)), key, jnp.zeros(10_000), False
+
+    def act(self, key, state, context):
+        unread = jnp.where(True, 0, jnp.asarray(2 * TABLE)[context.round])
+        return (state[0][context.round] + unread > 0.5).astype(jnp.int32)
+
+    def update(self, state, context, arm, reward):
+        return (*state[:4], True)
+
+
+@pytest.mark.parametrize(("rounds", "settings"), [(101, 1), (101, 3), (2_101, 3)])
+def test_a_loop_in_one_kernel_takes_any_state(rounds, settings):
+    regret = bj.simulate(STEADY, [Hoarder()] * settings, rounds, 2, cores=1).regret
+    assert (regret[..., -1] == (TABLE[:rounds] <= 0.5).sum()).all()
+
+
+def test_a_loop_that_xla_cannot_fuse_still_plays(monkeypatch):
+    class Sorting(Always):
+        def act(self, key, state, context):
+            return jnp.argsort(jax.random.uniform(key, (2,)) + jnp.array([2.0, 0]))[0]
+
+    monkeypatch.setattr("bandits_jax.simulation.shapes.is_light", lambda _: True)
+    assert not bj.simulate(STEADY, Sorting(), 50, 1).regret.any()
+
+
 def test_static_settings_get_programs_of_their_own():
     class Named(Always):
         side: str = bj.field(default="left", static=True)
@@ -300,5 +335,5 @@ def test_many_static_values_do_not_use_up_the_memory_maps(monkeypatch, unoptimis
         return len(Path("/proc/self/maps").read_text().splitlines())
 
     monkeypatch.setattr(program, "_MOST_LOADED", 0)
-    full = maps_after(range(1, 5))
-    assert maps_after([*range(5, 12), 1]) < full + 300  # each would add more than that
+    full = maps_after(range(1, 8))
+    assert maps_after([*range(8, 14), 1]) < full + 300  # each would add about that many

@@ -179,7 +179,7 @@ def test_several_worlds_give_the_rows_of_each():
 
 def test_normal_rewards_have_their_noise():
     log = log_of(envs.from_arrays([[1.0]], [[3.0]], noise=2), rounds=5_000)
-    assert scipy.stats.kstest(log.reward, "norm", (3, 2)).pvalue > 1e-3
+    assert scipy.stats.kstest(log.reward, scipy.stats.norm(3, 2).cdf).pvalue > 1e-3
 
 
 def test_digits_are_learnt():

@@ -3,12 +3,13 @@
 import difflib
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-__all__ = ["check_integer", "check_real", "unknown"]
+__all__ = ["check_integer", "check_real", "listed", "unknown"]
 
 _FLOAT32 = np.finfo(np.float32)
 
@@ -46,10 +47,21 @@ def check_integer(name: str, value: Any, **bounds: float) -> int:
     return int(value)
 
 
+def listed(names: Collection[Any], most: int) -> str:
+    """The first `most` names, and how many more there are.
+
+    Example:
+        >>> listed(range(5), 2)
+        '0, 1 and 3 more'
+    """
+    more = f" and {len(names) - most:,} more" * (len(names) > most)
+    return ", ".join(map(str, islice(names, most))) + more or "none"
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> ValueError:
     """The error for a name that is not among `known`, with the nearest one."""
     known = list(known)
     nearest = difflib.get_close_matches(name.lower(), known, n=1)
     hint = f" (did you mean {nearest[0]!r}?)" if nearest else ""
-    choices = f"choose from {', '.join(known)}" if known else "there are none"
+    choices = f"choose from {listed(known, 40)}" if known else "there are none"
     return ValueError(f"unknown {kind} {name!r}{hint}; {choices}")

@@ -8,7 +8,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-__all__ = ["UNCHECKED", "Sum", "dot", "generator", "over", "pick", "standard_key", "whole_vectors"]
+__all__ = [
+    "UNCHECKED",
+    "Sum",
+    "dot",
+    "generator",
+    "is_key",
+    "over",
+    "pick",
+    "standard_key",
+    "stored",
+    "whole_vectors",
+]
 
 # Options for `array.at[index]` where the index is known to be valid.
 UNCHECKED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
@@ -22,6 +33,14 @@ def whole_vectors(size: int) -> int:
 def pick(array: Array, index: Array | int, axis: int = 0) -> Array:
     """`array[index]` along `axis`, without the cost of allowing negative indices."""
     return lax.dynamic_index_in_dim(array, index, axis, False, allow_negative_indices=False)
+
+
+def stored(array: Array) -> Array:
+    """`array`, which a CPU then keeps in memory if its entries are read more than once.
+
+    XLA would compute them anew for each read, but it never repeats a division.
+    """
+    return array / jnp.where(array == array, 1, array)
 
 
 def over(function: Callable[..., Any], size: int, *axes: int | None) -> Any:
@@ -50,6 +69,11 @@ def generator(seed: int, purpose: str) -> np.random.Generator:
     They differ from those of `default_rng(seed)`, which may well have made a user's data.
     """
     return np.random.default_rng([seed, *purpose.encode()])
+
+
+def is_key(leaf: Any) -> bool:
+    """Whether `leaf` is an array of random keys."""
+    return jax.dtypes.issubdtype(getattr(leaf, "dtype", bool), jax.dtypes.prng_key)
 
 
 def standard_key(key: Array) -> Array:

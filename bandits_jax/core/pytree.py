@@ -10,7 +10,7 @@ import numpy as np
 
 from bandits_jax.core.checks import check_integer, check_real
 
-__all__ = ["Pytree", "field"]
+__all__ = ["Pytree", "field", "stack"]
 
 # Annotations are strings under `from __future__ import annotations`.
 _CHECKS: dict[Any, Callable[..., float]] = {
@@ -31,6 +31,11 @@ def field(*, default: Any = dataclasses.MISSING, static: bool = False, **bounds:
         **bounds: `above`, `at_least` and `at_most`, for a field annotated `float` or `int`.
     """
     return dataclasses.field(default=default, metadata={"static": static, "bounds": bounds})
+
+
+def stack(trees: Iterable[Any], axis: int = 0) -> Any:
+    """One pytree on the host, whose leaves have an axis over `trees`."""
+    return jax.tree.map(lambda *leaves: np.stack(leaves, axis), *trees)
 
 
 def _field_names(cls: Any) -> tuple[list[str], list[str]]:

@@ -5,6 +5,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -12,19 +13,19 @@ import numpy as np
 
 from bandits_jax.core import Agent, Environment
 from bandits_jax.core.checks import check_integer
+from bandits_jax.core.pytree import stack
 from bandits_jax.simulation.devices import Hardware
 from bandits_jax.simulation.logs import Trace
 from bandits_jax.simulation.program import Program
 from bandits_jax.simulation.rounds import Watch
 from bandits_jax.simulation.run import Run
 from bandits_jax.simulation.shapes import Shapes, layout_of, size_of
-from bandits_jax.simulation.tiles import Tile, choose_tile
+from bandits_jax.simulation.tactics import choose_tactics
+from bandits_jax.simulation.tiles import Tile
 
 __all__ = ["Batch", "Job", "Keeper", "Played", "Task", "rectangles"]
 
-_BLOCK = 200  # rounds whose noise is drawn at once
 _CALL_SECONDS = 0.25  # between chances to report progress and to stop
-_MOST_RUN_BYTES = 4 * 2**30
 _NEVER = np.iinfo(np.int32).max
 _COMPILE_DECISIONS = 5_000_000  # about what could be played in the time that compiling takes
 
@@ -35,6 +36,7 @@ class Job(NamedTuple):
     Attributes:
         record: Functions of an agent's state, by name, to apply at each checkpoint.
         first: The rounds that the runs have already played.
+        saved: Whether the runs' final states are wanted.
     """
 
     seed: int
@@ -43,6 +45,7 @@ class Job(NamedTuple):
     watch: Watch = Watch()
     record: tuple[tuple[str, Callable[[Any], Any]], ...] = ()
     first: int = 0
+    saved: bool = False
 
 
 class Played(NamedTuple):
@@ -87,9 +90,9 @@ class Batch:
 
     def __init__(self, job: Job, env: Environment, agents: Sequence[Agent], rows: Any) -> None:
         self.job, self.env, self.agents, self.rows = job, env, agents, np.asarray(rows)
-        self.stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *agents)
+        self.stacked = stack(agents)
         # A power of two, so that another number of checkpoints seldom needs another program.
-        slots = max(512, 2 ** math.ceil(math.log2(len(job.checkpoints) + _BLOCK)))
+        slots = max(256, 2 ** len(job.checkpoints).bit_length())
         self.checkpoints = np.full(slots, _NEVER, np.int32)
         self.checkpoints[: len(job.checkpoints)] = job.checkpoints
         self.shapes = Shapes(
@@ -102,9 +105,11 @@ class Batch:
         Where that wastes little, they have the shape that suits all the `wanted` cells, so that a
         job that is taken up again meets the same tiles and the same programs.
         """
-        cuts = []
+        if not missing.any():
+            return iter(())
+        cuts, usual = [], self._programs(wanted.any(0).sum(), wanted.any(1).sum())
         for agents, trials in rectangles(missing):
-            programs = self._programs(wanted.any(0).sum(), wanted.any(1).sum())
+            programs = usual
             runs, size = len(agents) * len(trials), programs.size
             padded = size.needed(len(trials), len(agents)) * math.prod(size)
             if (padded - 1.3 * runs) * int(self.job.checkpoints[-1]) > _COMPILE_DECISIONS:
@@ -124,37 +129,35 @@ class Batch:
 
     def log_bytes(self, trials: int) -> int:
         """The memory that the logs of all the agents' trials will take."""
-        programs = self._programs(trials, len(self.agents))
-        _, block, program = programs.stages[0]
-        per_round = size_of(program.output_shapes[1].entries) // math.prod(programs.size) // block
+        size, block, _, advance = self._programs(trials, len(self.agents))
+        per_round = size_of(advance.output_shapes[1].entries) // math.prod(size) // block
         return per_round * len(self.agents) * trials * int(self.job.checkpoints[-1])
 
     def _programs(self, trials: int, settings: int) -> "_Programs":
-        hardware, (run, noise) = self.job.hardware, self.shapes.sizes()
-        if (size := run + _BLOCK * noise) > _MOST_RUN_BYTES:
-            raise ValueError(
-                f"one run would need {size / 2**30:,.0f} GiB, and the limit is"
-                f" {_MOST_RUN_BYTES // 2**30} GiB; use fewer arms or features"
-            )
-        count = len(hardware.devices)
-        grids = [Tile(n, count // n) for n in range(count, 0, -1) if count % n == 0]
-        grid = min(grids, key=lambda grid: grid.needed(trials, settings))
-        share = math.ceil(trials / grid.trials), math.ceil(settings / grid.settings)
-        tile = choose_tile(*share, hardware.tile_capacity(size), hardware.workers)
-        stages = [
-            (end, block, self.shapes.advance(tile, grid, hardware, block))
-            for end, block in _stages(self.job, self.agents[0])
-        ]
+        job, agent, last = self.job, self.agents[0], int(self.job.checkpoints[-1])
+        period = last
+        if agent.upkeep_period is not None:
+            name = f"{agent.name}'s upkeep_period"
+            period = check_integer(name, agent.upkeep_period, at_least=1, at_most=10**9)
+        needs_states = job.first or job.saved or job.record or job.watch.draws or period < last
+        size, rounds = Tile(int(trials), int(settings)), math.inf if needs_states else last
+        tile, grid, style, brief = choose_tactics(
+            size, self.shapes.traits(), job.hardware, job.watch, rounds
+        )
         whole = Tile(tile.trials * grid.trials, tile.settings * grid.settings)
-        return _Programs(whole, self.shapes.start(tile, grid, hardware), stages)
+        how = tile, grid, job.hardware, style
+        if brief:
+            return _Programs(whole, style.block, None, self.shapes.whole(*how))
+        return _Programs(whole, style.block, self.shapes.start(*how), self.shapes.advance(*how))
 
 
 class _Programs(NamedTuple):
-    """For tiles of one `size`: the start, and each stage's last round, block and program."""
+    """For tiles of one `size`. If there is no `start`, `advance` plays whole runs."""
 
     size: Tile
-    start: Program
-    stages: list[tuple[int, int, Program]]
+    block: int
+    start: Program | None
+    advance: Program
 
 
 class Task(NamedTuple):
@@ -171,52 +174,53 @@ class Task(NamedTuple):
 
     def play(self, device: Any, env: Environment, keeper: Keeper) -> Generator[int, None, Played]:
         """Play the tile on `device`, which holds `env`, yielding counts of decisions."""
-        job, (height, width) = self.batch.job, self.programs.size
+        job, ((height, width), block, start, program) = self.batch.job, self.programs
         # Tiles at the edges are padded by repeating runs, so that all share one program.
         trials, members = np.resize(self.trials, height), np.resize(self.agents, width)
         agents = jax.tree.map(lambda leaf: leaf[members], self.batch.stacked)
         agents, checkpoints = jax.device_put((agents, self.batch.checkpoints), device)
-        start = self.programs.start.on(device)
-        keys, runs = start(env, agents, np.uint32(job.seed), trials.astype(np.int32), checkpoints)
+        arguments = env, agents, np.uint32(job.seed), trials.astype(np.int32), checkpoints
+        last, count = int(job.checkpoints[-1]), len(self.trials) * len(self.agents)
+        if start is None:
+            curve, failed = program.on(device)(*arguments, np.int32(last))
+            yield last * count
+            return self._finish(curve, failed, [], [])
+
+        keys, runs = start.on(device)(*arguments)
         played, runs = keeper.restore(self, runs)
-        yield (played - job.first) * len(self.trials) * len(self.agents)
-
+        yield (played - job.first) * count
         traces, records = [], []
-        for end, block, program in self.programs.stages:
-            while played < end:
-                advance = program.on(device)
-                until = min(end, played + program.blocks_per_call * block)
-                if job.record:
-                    stop = job.checkpoints[job.checkpoints > played][0]
-                    until = min(until, int(stop))
-                began, span = time.perf_counter(), (np.int32(played), np.int32(until))
-                runs, trace = advance(env, agents, keys, runs, checkpoints, span)
-                runs.curve.block_until_ready()
-                if trace is None:
-                    _pace(program, (until - played) // block, time.perf_counter() - began)
-                else:  # a call logs one block
-                    traces.append(jax.device_get(trace))
-                if job.record and until == stop:
-                    own = self.batch.agents[0].own_state(runs.states.agent)
-                    records.append(jax.device_get(_record(job.record, own)))
-                keeper.keep(self, until, runs)
-                yield (until - played) * len(self.trials) * len(self.agents)
-                played = until
-        return self._finish(runs, traces, records)
+        while played < last:
+            advance = program.on(device)
+            stop = int(job.checkpoints[job.checkpoints > played][0]) if job.record else last
+            until = min(stop, played + (block if job.watch.draws else program.rounds_per_call))
+            began, span = time.perf_counter(), (np.int32(played), np.int32(until))
+            runs, trace = advance(env, agents, keys, runs, checkpoints, span)
+            runs.curve.block_until_ready()
+            _pace(program, until - played, time.perf_counter() - began, block)
+            if trace is not None:
+                trace, filled = jax.device_get(trace), np.s_[:, :, : until - played]
+                traces.append(trace._replace(entries=jax.tree.map(itemgetter(filled), trace[0])))
+            if job.record and until == stop:
+                own = self.batch.agents[0].own_state(runs.states.agent)
+                records.append(jax.device_get(_record(job.record, own)))
+            keeper.keep(self, until, runs)
+            yield (until - played) * count
+            played = until
+        return self._finish(runs.curve, runs.failed, traces, records)
 
-    def _finish(self, runs: Run, traces: list[Trace], records: list[Any]) -> Played:
-        job, trace, recorded = self.batch.job, None, None
-        totals = np.asarray(runs.curve)[:, :, : len(job.checkpoints)]
+    def _finish(self, curve: Any, failed: Any, traces: list[Trace], records: list[Any]) -> Played:
+        job, trace = self.batch.job, None
+        totals = np.asarray(curve)[:, :, : len(job.checkpoints)]
         summed = [metric.summed for metric in job.watch.metrics]
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = totals[..., 1::2] / np.where(summed, 1, totals[..., 2::2])
         values = np.concatenate([totals[..., :1], ratios], -1, dtype=totals.dtype)
-        values[np.asarray(runs.failed)] = np.nan
+        values[np.asarray(failed)] = np.nan
         if traces:
             entries = jax.tree.map(lambda *x: np.concatenate(x, 2), *(t.entries for t in traces))
             trace = traces[0]._replace(entries=entries)
-        if records:
-            recorded = jax.tree.map(lambda *x: np.stack(x, 2), *records)
+        recorded = stack(records, 2) if records else None
         real = slice(len(self.trials)), slice(len(self.agents))
         found = jax.tree.map(lambda x: x[real].swapaxes(0, 1), (values, trace, recorded))
         return Played(self.rows, self.trials, *found)
@@ -227,28 +231,7 @@ def _record(functions: Any, states: Any) -> dict[str, Any]:
     return {name: jax.vmap(jax.vmap(function))(states) for name, function in functions}
 
 
-def _pace(program: Program, blocks: int, seconds: float) -> None:
+def _pace(program: Program, rounds: int, seconds: float, block: int) -> None:
     # Grow by steps: the first blocks may have met no costly upkeep.
-    affordable = int(blocks * _CALL_SECONDS / max(seconds, 1e-6))
-    program.blocks_per_call = max(1, min(affordable, 8 * program.blocks_per_call))
-
-
-def _stages(job: Job, agent: Agent) -> list[tuple[int, int]]:
-    """The last round and the block length of each stretch of a run.
-
-    Blocks divide the upkeep period, and the checkpoints if states are recorded there. If no fair
-    length also divides the first and the last round, short blocks begin and end the run.
-    """
-    first, last, period = job.first, int(job.checkpoints[-1]), 0
-    if agent.upkeep_period is not None:
-        name = f"{agent.name}'s upkeep_period"
-        period = check_integer(name, agent.upkeep_period, at_least=1, at_most=10**9)
-    if job.record:
-        period = math.gcd(period, *job.checkpoints[:-1].tolist())
-    lengths = [n for n in range(min(_BLOCK, last), 0, -1) if period % n == 0]
-    fair = (n for n in lengths if last % n == first % n == 0 and 4 * n >= lengths[0])
-    block = next(fair, lengths[0])
-    begun = min(last, first + -first % block)
-    full = max(begun, last - last % block)
-    stages = (first, begun, begun - first), (begun, full, block), (full, last, last - full)
-    return [(end, length) for start, end, length in stages if end > start]
+    affordable = min(int(rounds * _CALL_SECONDS / max(seconds, 1e-6)), 8 * program.rounds_per_call)
+    program.rounds_per_call = max(block, affordable - affordable % block)

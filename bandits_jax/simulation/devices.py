@@ -38,6 +38,10 @@ class Hardware(NamedTuple):
     memory: int | None = None
     first_core: int = 0
 
+    @property
+    def on_cpu(self) -> bool:
+        return self.devices[0].platform == "cpu"
+
     def mesh(self, grid: tuple[int, int]) -> Mesh | None:
         """The devices as trials × settings; None if there is one."""
         if len(self.devices) == 1:
@@ -49,24 +53,24 @@ class Hardware(NamedTuple):
         """Where one worker keeps its inputs: a device, or a copy on each."""
         if mesh := self.mesh((len(self.devices), 1)):
             return NamedSharding(mesh, PartitionSpec())
-        if self.devices[0].platform != "cpu":
+        if not self.on_cpu:
             return self.devices[0]
         with _CREATING:
             return _single_core(self.first_core + worker)
 
     def tile_capacity(self, run_bytes: int) -> int:
         """The most runs that a tile should hold on one device."""
-        if self.devices[0].platform == "cpu":
+        if self.on_cpu:
             budget = min(
                 _CPU_TILE_BYTES, (self.memory or _CPU_TILE_BYTES * self.workers) // self.workers
             )
-            return min(_CPU_TILE_RUNS, budget // run_bytes)
+            return min(_CPU_TILE_RUNS, budget // max(run_bytes, 1))
         memory = (self.devices[0].memory_stats() or {}).get("bytes_limit", _ACCELERATOR_MEMORY)
         return (self.memory or memory // 4) // run_bytes  # the rest is for temporaries
 
     def compiler_options(self) -> dict[str, Any]:
         # Level 3 unrolls short loops before it vectorises them, which leaves them scalar.
-        return {"xla_backend_optimization_level": 2} if self.devices[0].platform == "cpu" else {}
+        return {"xla_backend_optimization_level": 2} if self.on_cpu else {}
 
 
 def find_hardware(device: Any, cores: int | None, memory: float | None = None) -> Hardware:

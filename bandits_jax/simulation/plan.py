@@ -17,10 +17,10 @@ from bandits_jax.core.checks import check_integer
 from bandits_jax.simulation.batch import Batch, Job, Keeper, Played
 from bandits_jax.simulation.labels import Row, describe
 from bandits_jax.simulation.metrics import parse_metrics
-from bandits_jax.simulation.shapes import context_of, layout_of, on_host
+from bandits_jax.simulation.shapes import context_of, digest, layout_of, on_host
 from bandits_jax.simulation.workers import run_workers
 
-__all__ = ["Plan", "default_checkpoints", "digest", "play", "with_last"]
+__all__ = ["Plan", "default_checkpoints", "play", "with_last"]
 
 _WINDOW = 4
 _MOST_ROUNDS = 10**9
@@ -44,15 +44,6 @@ def with_last(rounds: int, chosen: Iterable[int] | None, most: int) -> np.ndarra
         return np.array(default)
     checked = (check_integer("a checkpoint", n, at_least=1, at_most=default[-1]) for n in chosen)
     return np.unique([*checked, default[-1]])
-
-
-def digest(tree: Any) -> bytes:
-    """A hash of the values in a pytree of NumPy arrays."""
-    total = hashlib.sha256()
-    for leaf in jax.tree.leaves(tree):
-        total.update(f"{leaf.dtype}{leaf.shape}".encode())
-        total.update(np.ascontiguousarray(leaf).data)
-    return total.digest()
 
 
 class Plan:

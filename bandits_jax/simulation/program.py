@@ -11,6 +11,8 @@ import jax
 from jax.experimental import serialize_executable
 
 from bandits_jax.simulation.devices import Hardware
+from bandits_jax.simulation.run import Style
+from bandits_jax.simulation.tiles import Tile
 
 __all__ = ["Program"]
 
@@ -22,20 +24,22 @@ _SHARDY = "jax_use_shardy_partitioner"
 
 
 class Program:
-    """A jitted function, traced for the given shapes now and compiled on first use.
+    """One of the functions of tiles, traced for arguments of some `shapes` now,
+    and compiled on first use.
 
     Attributes:
         output_shapes: Those of its results.
-        blocks_per_call: For a loop, how many blocks it gets through in the time of one call.
+        rounds_per_call: For a loop, how many rounds it gets through in the time of one call.
     """
 
     def __init__(
-        self, function: Any, shapes: tuple[Any, ...], static: tuple[Any, ...], hardware: Hardware
+        self, function: Any, tile: Tile, style: Style, grid: Tile, hardware: Hardware, shapes: Any
     ) -> None:
-        self._function, self._shapes, self._static = function, shapes, static
+        self._function, self._shapes = function, shapes
+        self._static = tile, style, hardware.mesh(grid)
         self._hardware, self._home = hardware, hardware.worker_device(0)
-        self._traced = function.trace(*shapes, *static)
-        self.output_shapes, self.blocks_per_call = self._traced.out_info, 1
+        self._traced = function.trace(*self._static, *shapes)
+        self.output_shapes, self.rounds_per_call = self._traced.out_info, style.block
         self._loaded: dict[Any, Any] = {}
         self._lock = threading.Lock()
 
@@ -66,7 +70,7 @@ class Program:
             if jax.__version_info__ < (0, 12):
                 stack.callback(jax.config.update, _SHARDY, jax.config.values[_SHARDY])
                 jax.config.update(_SHARDY, False)
-            return self._function(*arguments, *self._static)
+            return self._function(*self._static, *arguments)
 
     def _unload(self, device: Any) -> None:
         with self._lock:
@@ -76,9 +80,17 @@ class Program:
                 self._function.clear_cache()
 
     def _compile(self, device: Any) -> Any:
-        self._traced = self._traced or self._function.trace(*self._shapes, *self._static)
-        with jax.default_device(device):
-            return self._traced.lower().compile(self._hardware.compiler_options())
+        self._traced = self._traced or self._function.trace(*self._static, *self._shapes)
+        tile, style, mesh = self._static
+        try:
+            with jax.default_device(device):
+                return self._traced.lower().compile(self._hardware.compiler_options())
+        except jax.errors.JaxRuntimeError:
+            if not style.fused:
+                raise
+        # XLA has the last word on what fits in one kernel.
+        self._static, self._traced = (tile, style._replace(fused=False), mesh), None
+        return self._compile(device)
 
     def _copy_to(self, device: Any) -> Any:
         # Loading machine code is far quicker than compiling it again for each core. But code

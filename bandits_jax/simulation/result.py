@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bandits_jax.core import Agent, Log
-from bandits_jax.core.checks import check_integer, check_real, unknown
+from bandits_jax.core.checks import check_integer, check_real, listed, unknown
 from bandits_jax.simulation.labels import Row, settings
 from bandits_jax.simulation.logs import Trace
 
@@ -104,6 +104,7 @@ class Result:
         at, figures = self._positions(rounds), dict[str, Any]()
         for name in ["regret", *self.metrics]:
             figures |= _statistics(name, self.values(name)[:, :, at], level)
+        figures["regret_low"] = figures["regret_low"].clip(0)  # regret is never negative
         return self._table(at, figures | {"failed_trials": self._failed_trials()[:, None]})
 
     def curves(self, level: float = 0.95) -> DataFrame:
@@ -193,9 +194,8 @@ class Result:
         failed = [self.labels[index] for index in np.flatnonzero(self._failed_trials())]
         if not failed:
             return ""
-        names = ", ".join(failed[:5]) + f" and {len(failed) - 5:,} more" * (len(failed) > 5)
         return (
-            f"{names} went NaN, or played an arm that was out of range or unavailable;"
+            f"{listed(failed, 5)} went NaN, or played an arm that was out of range or unavailable;"
             " the regret of those runs is NaN"
         )
 

@@ -7,39 +7,31 @@ from typing import Any
 import jax
 import numpy as np
 
+from bandits_jax.core.numerics import is_key
 from bandits_jax.core.storage import load_archive, save_archive
 from bandits_jax.simulation.batch import Keeper, Task
-from bandits_jax.simulation.plan import Plan, digest
+from bandits_jax.simulation.plan import Plan
 from bandits_jax.simulation.run import Run
+from bandits_jax.simulation.shapes import digest, to_arrays
 
-__all__ = ["SavedRuns", "from_arrays", "read_saved", "to_arrays"]
+__all__ = ["SavedRuns", "from_arrays", "read_saved"]
 
 _KIND, _VERSION = "state of runs", 1
-
-
-def to_arrays(runs: Run) -> list[np.ndarray]:
-    """The leaves of `runs` on the host, with random keys as their bits."""
-    leaves = jax.tree.leaves(runs)
-    return [np.array(jax.random.key_data(x) if _is_key(x) else x) for x in leaves]
 
 
 def from_arrays(arrays: list[np.ndarray], like: Run) -> Run:
     """The inverse of `to_arrays`, placed as `like` is."""
     leaves, structure = jax.tree.flatten(like)
-    shapes = [jax.eval_shape(jax.random.key_data, x) if _is_key(x) else x for x in leaves]
+    shapes = [jax.eval_shape(jax.random.key_data, x) if is_key(x) else x for x in leaves]
     if [(x.shape, x.dtype) for x in arrays] != [(x.shape, x.dtype) for x in shapes]:
         raise ValueError("the saved states do not have the shapes of these agents' states")
 
     def place(array: Any, leaf: Any) -> Any:
-        if _is_key(leaf):
+        if is_key(leaf):
             array = jax.random.wrap_key_data(array, impl=jax.random.key_impl(leaf))
         return jax.device_put(array, leaf.sharding, may_alias=False)
 
     return jax.tree.unflatten(structure, map(place, arrays, leaves))
-
-
-def _is_key(leaf: Any) -> bool:
-    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
 def read_saved(path: str | Path) -> dict[str, Any]:
@@ -49,10 +41,10 @@ def read_saved(path: str | Path) -> dict[str, Any]:
 
 
 class SavedRuns(Keeper):
-    """Starts the runs of `plan` from `earlier`, if given, and collects their ends if `collect`."""
+    """Starts the runs of `plan` from `earlier`, if given, and collects their ends to be saved."""
 
-    def __init__(self, plan: Plan, earlier: dict[str, Any] | None, collect: bool) -> None:
-        self._plan, self._earlier, self._collect = plan, earlier, collect
+    def __init__(self, plan: Plan, earlier: dict[str, Any] | None) -> None:
+        self._plan, self._earlier = plan, earlier
         self._arrays: dict[str, np.ndarray] = {}
         self._lock = threading.Lock()
         for name, value in self._identity().items() if earlier else ():
@@ -73,7 +65,7 @@ class SavedRuns(Keeper):
         return self._earlier["played"], runs._replace(curve=fresh.curve)
 
     def keep(self, task: Task, played: int, runs: Run) -> None:
-        if not self._collect or played < self._plan.job.checkpoints[-1]:
+        if not self._plan.job.saved or played < self._plan.job.checkpoints[-1]:
             return
         for leaf, array in enumerate(to_arrays(runs._replace(curve=None))):
             for column, row in enumerate(task.rows):

@@ -8,13 +8,25 @@ import jax
 import numpy as np
 
 from bandits_jax.core import Agent, Context, Environment
+from bandits_jax.core.numerics import is_key
 from bandits_jax.simulation.devices import Hardware
+from bandits_jax.simulation.kernels import is_light
 from bandits_jax.simulation.program import Program
-from bandits_jax.simulation.rounds import Watch
-from bandits_jax.simulation.run import Keys, Setup, draw, example
-from bandits_jax.simulation.tiles import Tile, advance_tile, start_tile
+from bandits_jax.simulation.rounds import Watch, play_round
+from bandits_jax.simulation.run import Keys, Setup, Style, draw, example
+from bandits_jax.simulation.tactics import Traits
+from bandits_jax.simulation.tiles import Tile, advance_tile, start_tile, whole_tile
 
-__all__ = ["Layout", "Shapes", "context_of", "layout_of", "on_host", "size_of"]
+__all__ = [
+    "Layout",
+    "Shapes",
+    "context_of",
+    "digest",
+    "layout_of",
+    "on_host",
+    "size_of",
+    "to_arrays",
+]
 
 Layout = tuple[Any, tuple[jax.ShapeDtypeStruct, ...]]
 """A pytree's structure and the shapes of its leaves."""
@@ -35,6 +47,20 @@ def on_host(tree: Any) -> Any:
         return array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
 
     return jax.tree.map_with_path(convert, tree)
+
+
+def digest(tree: Any) -> bytes:
+    """A hash of the values in a pytree of arrays."""
+    total = hashlib.sha256()
+    for array in to_arrays(tree):
+        total.update(f"{array.dtype}{array.shape}".encode())
+        total.update(np.ascontiguousarray(array).data)
+    return total.digest()
+
+
+def to_arrays(tree: Any) -> list[np.ndarray]:
+    """The leaves of a pytree on the host, with random keys as their bits."""
+    return [np.asarray(jax.random.key_data(x) if is_key(x) else x) for x in jax.tree.leaves(tree)]
 
 
 def layout_of(tree: Any) -> Layout:
@@ -63,51 +89,73 @@ class Shapes(NamedTuple):
     x64: bool
 
     @_cached
-    def sizes(self) -> tuple[int, int]:
-        """The bytes of one run, and of one round's noise."""
+    def traits(self) -> Traits:
+        """What decides how its runs are best played."""
 
-        def carried(env: Environment, agent: Agent, checkpoints: jax.Array) -> Any:
-            setup = Setup(env, agent, Keys.of(0, 0), checkpoints, self.watch)
+        def start(env: Environment, agent: Agent, checkpoints: jax.Array) -> Any:
+            setup = Setup(env, agent, Keys.of(0, 0), checkpoints, Style(self.watch))
             run = setup.start()
-            return run, draw(env, agent, setup.keys, run.states.world, checkpoints[:1])
+            noise = draw(env, agent, setup.keys, run.states.world, checkpoints[:1])
+            return run, setup.keys.logging, (checkpoints[0], jax.tree.map(lambda x: x[0], noise))
 
-        env, agent = (jax.tree.unflatten(*layout) for layout in (self.env, self.agent))
-        run, noise = jax.eval_shape(carried, env, agent, _integers(self.slots))
-        return size_of(run), size_of(noise)
+        def play(env: Environment, agent: Agent, *rest: Any) -> Any:
+            return play_round(env, agent, self.watch, *rest)
+
+        run, key, given = jax.eval_shape(start, *self._players(), _integers(self.slots))
+        traced = jax.make_jaxpr(play)(*self._players(), key, run.states, given)
+        return Traits(size_of(run), size_of(given), is_light(traced.jaxpr))
 
     @_cached
-    def start(self, tile: Tile, grid: Tile, hardware: Hardware) -> Program:
+    def start(self, tile: Tile, grid: Tile, hardware: Hardware, style: Style) -> Program:
         """The program that starts a `tile` on each of a `grid` of devices."""
-        env, agents = self._arguments(tile.settings * grid.settings)
-        seed, trials = jax.ShapeDtypeStruct((), np.uint32), _integers(tile.trials * grid.trials)
-        arguments = env, agents, seed, trials, _integers(self.slots)
-        return Program(start_tile, arguments, (tile, self.watch, hardware.mesh(grid)), hardware)
+        return Program(start_tile, tile, style, grid, hardware, self._arguments(tile, grid))
 
     @_cached
-    def advance(self, tile: Tile, grid: Tile, hardware: Hardware, block: int) -> Program:
+    def advance(self, tile: Tile, grid: Tile, hardware: Hardware, style: Style) -> Program:
         """The program that plays them on."""
-        env, agents = self._arguments(tile.settings * grid.settings)
-        keys, runs = self.start(tile, grid, hardware).output_shapes
-        arguments = env, agents, keys, runs, _integers(self.slots), (_integers(), _integers())
-        static = block, tile, self.watch, hardware.mesh(grid)
-        return Program(advance_tile, arguments, static, hardware)
+        env, agents, *_, checkpoints = self._arguments(tile, grid)
+        keys, runs = self.start(tile, grid, hardware, style).output_shapes
+        arguments = env, agents, keys, runs, checkpoints, (_integers(), _integers())
+        return Program(advance_tile, tile, style, grid, hardware, arguments)
+
+    @_cached
+    def whole(self, tile: Tile, grid: Tile, hardware: Hardware, style: Style) -> Program:
+        """The program that does both, for short runs."""
+        arguments = *self._arguments(tile, grid), _integers()
+        return Program(whole_tile, tile, style, grid, hardware, arguments)
 
     @_cached
     def fingerprint(self) -> bytes:
         """A hash of the code of one run, as JAX lowers it, whatever the device and the tile."""
 
-        def whole(env: Environment, agent: Agent, checkpoints: jax.Array) -> Any:
-            setup = Setup(env, agent, Keys.of(checkpoints[0], 0), checkpoints, self.watch)
-            return setup.advance(setup.start(), checkpoints[1], checkpoints[2], 1)
+        def run(env: Environment, agent: Agent, checkpoints: jax.Array) -> Any:
+            setup = Setup(env, agent, Keys.of(checkpoints[0], 0), checkpoints, Style(self.watch))
+            return setup.advance(setup.start(), checkpoints[1], checkpoints[2])
 
-        env, agent = (jax.tree.unflatten(*layout) for layout in (self.env, self.agent))
-        traced = jax.jit(whole, keep_unused=True).trace(env, agent, _integers(3))
-        return hashlib.sha256(traced.lower(lowering_platforms=("cpu",)).as_text().encode()).digest()
+        traced = jax.jit(run, keep_unused=True).trace(*self._players(), _integers(3))
+        code = traced.lower(lowering_platforms=("cpu",)).as_text()
+        # JAX may leave the arrays that the code closes over out of its text.
+        return hashlib.sha256(code.encode() + digest(_constants(traced.jaxpr))).digest()
 
-    def _arguments(self, settings: int) -> tuple[Any, Any]:
-        structure, leaves = self.agent
-        stacked = [jax.ShapeDtypeStruct((settings, *x.shape), x.dtype) for x in leaves]
-        return jax.tree.unflatten(*self.env), jax.tree.unflatten(structure, stacked)
+    def _players(self) -> tuple[Any, Any]:
+        return jax.tree.unflatten(*self.env), jax.tree.unflatten(*self.agent)
+
+    def _arguments(self, tile: Tile, grid: Tile) -> tuple[Any, ...]:
+        (env, agent), settings = self._players(), tile.settings * grid.settings
+        agents = jax.tree.map(lambda x: jax.ShapeDtypeStruct((settings, *x.shape), x.dtype), agent)
+        seed, trials = jax.ShapeDtypeStruct((), np.uint32), _integers(tile.trials * grid.trials)
+        return env, agents, seed, trials, _integers(self.slots)
+
+
+def _constants(part: Any) -> list[Any]:
+    """The arrays that a jaxpr holds, at any depth, from it or from a step's parameters."""
+    if isinstance(part, tuple | list):
+        return [array for each in part for array in _constants(each)]
+    found = list(getattr(part, "consts", ()))
+    for step in getattr(part, "eqns", ()):
+        found += [each.val for each in step.invars if hasattr(each, "val")]
+        found += _constants([*step.params.values()])
+    return found
 
 
 def _integers(*shape: int) -> jax.ShapeDtypeStruct:

@@ -11,6 +11,7 @@ import numpy as np
 
 from bandits_jax.core import Agent, Environment
 from bandits_jax.core.checks import check_integer
+from bandits_jax.core.pytree import stack
 from bandits_jax.simulation.batch import Job, Played
 from bandits_jax.simulation.devices import find_hardware
 from bandits_jax.simulation.metrics import parse_metrics
@@ -85,7 +86,13 @@ def simulate(
     draws = check_integer("draws", draws, at_least=1, at_most=1_000_000) if log else 0
     hardware, watch = find_hardware(device, cores, memory), Watch(parse_metrics(metrics), draws)
     job = Job(
-        seed, recorded[recorded > first], hardware, watch, tuple((record or {}).items()), first
+        seed,
+        recorded[recorded > first],
+        hardware,
+        watch,
+        tuple((record or {}).items()),
+        first,
+        save is not None,
     )
     plan = Plan(env, agents, trials, job)
     if log and (size := sum(b.log_bytes(plan.trials) for b in plan.batches)) > _MOST_LOG_BYTES:
@@ -102,14 +109,13 @@ def simulate(
             own = jax.tree.map(itemgetter((i, j)), (played.trace, played.records))
             runs[int(played.rows[i]), int(played.trials[j])] = own
 
-    keeper, everything = SavedRuns(plan, earlier, save is not None), np.ones(plan.shape, bool)
+    keeper, everything = SavedRuns(plan, earlier), np.ones(plan.shape, bool)
     play(plan.batches, everything, everything, deliver, keeper, progress)
     if save is not None:
         keeper.save(save)
 
     def over_trials(row: int, name: str) -> Any:
-        found = (runs[row, trial][1][name] for trial in range(plan.trials))
-        return jax.tree.map(lambda *leaves: np.stack(leaves), *found)
+        return stack(runs[row, trial][1][name] for trial in range(plan.trials))
 
     result = Result.of(plan.rows, plan.job.checkpoints, values, plan.metrics, hardware.name)
     result = result.replace(

@@ -117,7 +117,7 @@ def _own_modules() -> list[Any]:
 def _on_cpu(hardware: tuple[Any, float | None], expected: dict[str, str]) -> bool:
     if versions() | {"python": ""} != expected | {"python": ""}:
         raise ValueError(f"a worker has the versions {versions()}, and this machine {expected}")
-    return find_hardware(hardware[0], 1, hardware[1]).devices[0].platform == "cpu"
+    return find_hardware(hardware[0], 1, hardware[1]).on_cpu
 
 
 def _play_piece(world: bytes, piece: bytes) -> tuple[list[Played], str]:

@@ -8,7 +8,8 @@ from pathlib import Path
 from bandits_jax.core.storage import load_archive, save_archive
 from bandits_jax.simulation.batch import Keeper, Task
 from bandits_jax.simulation.run import Run
-from bandits_jax.simulation.saved import from_arrays, to_arrays
+from bandits_jax.simulation.saved import from_arrays
+from bandits_jax.simulation.shapes import to_arrays
 from bandits_jax.sweep.store import Store
 
 __all__ = ["Snapshots"]
@@ -49,7 +50,7 @@ class Snapshots(Keeper):
             self._due[id(task)] = now + max(_SECONDS, (now - began) / _MOST_SHARE)
 
     def release(self, task: Task) -> None:
-        self._due.pop(id(task))
+        self._due.pop(id(task), None)
         if (path := self._path(task)) in self._used:
             self._store.flush()
             path.unlink(missing_ok=True)

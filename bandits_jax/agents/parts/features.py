@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from bandits_jax.core import Context, Sparse
-from bandits_jax.core.numerics import UNCHECKED, dot, pick
+from bandits_jax.core.numerics import UNCHECKED, dot, pick, stored
 
 __all__ = ["DenseFeatures", "SparseFeatures", "dense_features", "features", "scaled_features"]
 
@@ -69,15 +69,13 @@ class DenseFeatures(NamedTuple):
             product = pick(self._products(table), arm)
         else:
             product = dot(x, pick(table, self.context.item(arm)))
-        return product, (x * product[:-1]).sum()
+        return stored(product), (x * product[:-1]).sum()
 
     def accumulate(self, table: Array, arm: Array, reward: Array, weight: Any = 1.0) -> Array:
         """`table` with x[weight · x' | reward] added for one arm."""
         x, item = self.of(arm), self.context.item(arm)
         row = jnp.append(weight * x, reward)
-        # A second reader makes the compiler build the row once, and not once for each entry.
-        column, row = (jnp.minimum(each, each.max()) for each in (x, row))
-        return table.at[item].add(column[:, None] * row[None], **UNCHECKED)
+        return table.at[item].add(stored(x)[:, None] * stored(row)[None], **UNCHECKED)
 
     def _unrolled(self) -> bool:
         return self.size <= _MOST_UNROLLED and self.context.arms <= _MOST_UNROLLED
@@ -129,26 +127,22 @@ class SparseFeatures(NamedTuple):
         return jnp.asarray(mean), jnp.asarray(diagonal + 2 * above)
 
     def multiply(self, table: Array, arm: Array) -> tuple[Array, Array]:
-        (rows, values), item = self._arrays(), self.context.item(arm)
+        rows, first = table.reshape(-1, self.size + 1), self.context.item(arm) * self.size
         # Python's sum fixes the order of the additions; an array's would vary with the batch.
-        product = jnp.asarray(sum(values[:, None] * table.at[item, rows].get(**UNCHECKED)))
+        product = stored(jnp.asarray(sum(x * pick(rows, first + i) for i, x in self._terms())))
         return product, jnp.asarray(sum(x * pick(product, i) for i, x in self._terms()))
 
     def accumulate(self, table: Array, arm: Array, reward: Array, weight: Any = 1.0) -> Array:
-        (rows, values), item = self._arrays(), self.context.item(arm)
+        item = self.context.item(arm)
         columns = jnp.arange(self.size + 1, dtype=jnp.int32)
         terms = [*((index, weight * x) for index, x in self._terms()), (self.size, reward)]
         row = jnp.asarray(sum(jnp.where(columns == index, value, 0) for index, value in terms))
-        return table.at[item, rows].add(values[:, None] * row[None], **UNCHECKED)
+        for index, x in self._terms():
+            table = table.at[item, index].add(x * row, **UNCHECKED)
+        return table
 
     def energy(self) -> Array:
-        return (self._arrays()[1][:-1] ** 2).sum()
-
-    def _arrays(self) -> tuple[Array, Array]:
-        rows = jnp.append(self.user.indices.astype(jnp.int32), jnp.int32(self.user.size))
-        if self.user.values is None:
-            return rows, jnp.ones(len(rows))
-        return rows, jnp.append(self.user.values.astype(float), 1.0)
+        return jnp.asarray(sum(x * x for _, x in self._terms()[:-1]), float)
 
     def _terms(self) -> list[tuple[Array | int, Array | float]]:
         indices, values = self.user.indices.astype(jnp.int32), self.user.values

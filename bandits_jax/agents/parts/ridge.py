@@ -14,7 +14,7 @@ from bandits_jax.core.numerics import UNCHECKED, Sum, pick, whole_vectors
 __all__ = ["Ridge"]
 
 _JITTER = 32  # the least prior precision, in roundings of a feature's sum of squares
-_MOST_REFRESHED = 32
+_MOST_REFRESHED = 4
 _MOST_ARMS_IN_CACHE = 512
 
 
@@ -111,8 +111,8 @@ class Ridge(NamedTuple):
     def refresh(self, items: Array | None = None) -> Self:
         """The same posterior, with `items` solved anew from the sums.
 
-        By default those are the 32 with most pulls since their last refresh, so that the time
-        does not grow with a catalogue.
+        By default those are the four with most pulls since their last refresh. The others have had
+        few, and their turn comes as those add up.
         """
         if items is None and len(self.posterior) > _MOST_REFRESHED:
             items = lax.top_k(self.recent[:, -1, -2], _MOST_REFRESHED)[1]

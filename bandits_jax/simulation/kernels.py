@@ -1,0 +1,77 @@
+"""Playing a light round on a CPU as one machine-code loop, in place of a kernel for each step.
+
+XLA's CPU runtime takes longer to start a kernel than most steps of a round take to run. It can
+compile a whole loop as one function, but only of plain arithmetic.
+"""
+
+import math
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.experimental.scheduling_groups import xla_metadata_call
+from jax.extend.core import jaxprs_in_params
+
+from bandits_jax.core.numerics import is_key
+
+__all__ = ["fused_loop", "is_light"]
+
+_PLAIN = re.compile(
+    "|".join(
+        [
+            "abs|add|add_any|ceil|clamp|div|floor|integer_pow|max|min|mul|mulhi|neg|nextafter|rem",
+            "round|sign|square|sub|cos|erf|erf_inv|erfc|exp|exp2|expm1|log|log1p|logistic|pow",
+            r"rsqrt|sin|sqrt|tanh|and|not|or|xor|shift_\w+|eq|ge|gt|le|lt|lt_to|le_to|ne|is_finite",
+            "select_n|bitcast_convert_type|broadcast_in_dim|concatenate|convert_element_type|copy",
+            "dynamic_slice|dynamic_update_slice|gather|iota|pad|reshape|rev|slice|split|squeeze",
+            "stack|stop_gradient|tile|transpose|unstack|argmax|argmin|cumprod|cumsum|reduce",
+            "reduce_(and|max|min|or|prod|sum)|random_(bits|fold_in|split|unwrap|wrap)",
+            "cond|custom_jvp_call|jit|scan|while",
+        ]
+    )
+)
+_LATEST_JAX = (0, 12)  # the mark is no public interface, so raise this only once the tests pass
+_MOST_REDUCED = 2_048  # XLA hands longer sums to a library, which such a loop cannot call
+
+
+def is_light(jaxpr: Any) -> bool:
+    """Whether `fused_loop` can compile all the steps of a jaxpr."""
+    return jax.__version_info__[:2] <= _LATEST_JAX and all(map(_light_step, jaxpr.eqns))
+
+
+def _light_step(step: Any) -> bool:
+    name = step.primitive.name
+    if name.startswith("scatter"):  # at one place, it becomes an update of a slice
+        return math.prod(step.invars[1].aval.shape[:-1]) == 1
+    if name.startswith("reduce_") and step.invars[0].aval.size > _MOST_REDUCED:
+        return False
+    return bool(_PLAIN.fullmatch(name)) and all(map(is_light, jaxprs_in_params(step.params)))
+
+
+def fused_loop(step: Callable[..., Any], start: Array, stop: Array, carry: Any, *fixed: Any) -> Any:
+    """A `fori_loop` of `step(*fixed, index, carry)`, marked for XLA to compile whole.
+
+    Before JAX 0.12, XLA aborts on an input of such a kernel that nothing reads. So `step` may close
+    over no traced value, and no input may be a large constant, which XLA would copy inside.
+    """
+    leaves, structure = jax.tree.flatten((start, stop, carry, fixed))
+
+    def loop(given: list[Any]) -> Any:
+        pairs = zip(given, leaves, strict=True)
+        own = (jnp.zeros(leaf.shape, leaf.dtype) if x is None else x for x, leaf in pairs)
+        start, stop, carry, fixed = jax.tree.unflatten(structure, own)
+        # `stop` is never negative, but XLA cannot know that, and so reads every input.
+        stop += jnp.where(stop < 0, sum(map(_first_entry, jax.tree.leaves(given))), 0)
+        return lax.fori_loop(start, stop, partial(step, *fixed), carry)
+
+    marked = xla_metadata_call(loop, xla_cpu_small_call="true", inlineable="false")
+    return marked([leaf if leaf.size else None for leaf in leaves])
+
+
+def _first_entry(array: Array) -> Array:
+    array = jax.random.key_data(array) if is_key(array) else array
+    return (array[(0,) * array.ndim] != array.dtype.type(0)).astype(jnp.int32)
