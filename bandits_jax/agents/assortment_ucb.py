@@ -7,9 +7,14 @@ from jax import Array, lax
 
 from bandits_jax.agents.parts.greedy import draw_ties
 from bandits_jax.agents.parts.history import History
-from bandits_jax.agents.parts.newton import choice_loss, choice_probabilities, minimise
+from bandits_jax.agents.parts.newton import (
+    Refitted,
+    choice_features,
+    choice_loss,
+    choice_probabilities,
+    minimise,
+)
 from bandits_jax.agents.parts.root_ridge import RootRidge
-from bandits_jax.agents.parts.shared import joint_features, unit_arms
 from bandits_jax.core import Agent, Context, field
 from bandits_jax.core.numerics import dot
 
@@ -23,15 +28,12 @@ class _State(NamedTuple):
 
 
 @final
-class AssortmentUCB(Agent):
+class AssortmentUCB(Refitted, Agent):  # type: ignore[misc]
     """UCB-MNL for slates (Oh and Iyengar 2021): shows the arms with the highest θ·x + α·|x|.
 
     The norm is under V⁻¹, with V = λI + Σxx' over all arms shown. θ is the ridge estimate of a
     multinomial-logit choice among them, or of none. All arms have the same revenue, so the top ones
     are the best slate.
-
-    Attributes:
-        every: The rounds between refits, each of `steps` Newton steps on the history.
     """
 
     name = "assortment-ucb"
@@ -42,16 +44,9 @@ class AssortmentUCB(Agent):
 
     alpha: float = field(default=1.0, at_least=0)
     ridge: float = field(default=1.0, above=0)
-    every: int = field(default=100, static=True, at_least=1)
-    steps: int = field(default=2, static=True, at_least=1, at_most=100)
-    capacity: int = field(default=10_000, static=True, at_least=1, at_most=10**8)
-
-    @property
-    def upkeep_period(self) -> int:  # type: ignore[override]
-        return self.every
 
     def init(self, key: Array, context: Context) -> _State:
-        x = joint_features(unit_arms(context))[: context.slate]
+        x = choice_features(context)[: context.slate]
         history = History.empty((x, x[:, 0]), self.capacity)
         return _State(jnp.zeros(x.shape[1]), RootRidge.prior(x.shape[1], self.ridge), history)
 
@@ -60,7 +55,7 @@ class AssortmentUCB(Agent):
 
     def scores(self, state: _State, context: Context) -> Array:
         """Each arm's optimistic utility, `[K]`."""
-        x = joint_features(unit_arms(context))
+        x = choice_features(context)
         return dot(x, state.theta) + self.alpha * jnp.sqrt(state.design.predict(x)[1])
 
     def act(self, ties: Array, state: _State, context: Context) -> Array:
@@ -68,7 +63,7 @@ class AssortmentUCB(Agent):
 
     def update(self, state: _State, context: Context, arm: Array, reward: Array) -> _State:
         # An arm that the user never looked at is kept as x = 0, with a reward of -1.
-        shown = jnp.where(arm[:, None] < 0, 0, joint_features(unit_arms(context))[arm])
+        shown = jnp.where(arm[:, None] < 0, 0, choice_features(context)[arm])
         design = lax.scan(lambda v, x: (v.update(x, jnp.zeros(())), None), state.design, shown)[0]
         return _State(
             state.theta, design, state.history.add((shown, jnp.where(arm < 0, -1, reward)))

@@ -7,9 +7,14 @@ from jax import Array, lax
 
 from bandits_jax.agents.parts.greedy import GreedyAgent
 from bandits_jax.agents.parts.history import History
-from bandits_jax.agents.parts.newton import choice_loss, choice_probabilities, minimise
+from bandits_jax.agents.parts.newton import (
+    Refitted,
+    choice_features,
+    choice_loss,
+    choice_probabilities,
+    minimise,
+)
 from bandits_jax.agents.parts.root_ridge import RootRidge
-from bandits_jax.agents.parts.shared import joint_features, unit_arms
 from bandits_jax.core import Context, field
 from bandits_jax.core.numerics import Sum, dot, pick
 
@@ -44,10 +49,6 @@ class _Multinomial(GreedyAgent):
         return (jnp.arange(len(self.payoffs), dtype=nearest.dtype) + 1 == nearest).astype(float)
 
 
-def _features(context: Context) -> Array:
-    return joint_features(unit_arms(context))
-
-
 def _curvature(p: Array) -> Array:
     """diag(p) − pp', along the last axis."""
     return p[..., None] * (
@@ -62,14 +63,11 @@ class _Batch(NamedTuple):
 
 
 @final
-class MultinomialUCB(_Multinomial):
+class MultinomialUCB(Refitted, _Multinomial):  # type: ignore[misc]
     """MNL-UCB of Amani and Thrampoulidis (2021): the expected payoff + α·|x| under V⁻¹.
 
     Here V = κλI + Σxx'. Unlike the paper, α is a setting, W is not projected, and it is refitted
     only every so often.
-
-    Attributes:
-        every: The rounds between refits, each of `steps` Newton steps on the history.
     """
 
     name = "multinomial-ucb"
@@ -77,27 +75,20 @@ class MultinomialUCB(_Multinomial):
 
     alpha: float = field(default=1.0, at_least=0)
     kappa: float = field(default=1.0, above=0)
-    every: int = field(default=100, static=True, at_least=1)
-    steps: int = field(default=2, static=True, at_least=1, at_most=100)
-    capacity: int = field(default=10_000, static=True, at_least=1, at_most=10**8)
-
-    @property
-    def upkeep_period(self) -> int:  # type: ignore[override]
-        return self.every
 
     def init(self, key: Array, context: Context) -> _Batch:
-        x = _features(context)[0]
+        x = choice_features(context)[0]
         history = History.empty((x, self.outcome(jnp.zeros(()))), self.capacity)
         design = RootRidge.prior(len(x), self.kappa * self.ridge)
         return _Batch(jnp.zeros((len(self.payoffs), len(x))), design, history)
 
     def scores(self, state: _Batch, context: Context) -> Array:
-        x = _features(context)
+        x = choice_features(context)
         payoff = dot(choice_probabilities(dot(x, state.weights.T)), jnp.array(self.payoffs, float))
         return payoff + self.alpha * jnp.sqrt(state.design.predict(x)[1])
 
     def update(self, state: _Batch, context: Context, arm: Array, reward: Array) -> _Batch:
-        x = pick(_features(context), arm)
+        x = pick(choice_features(context), arm)
         history = state.history.add((x, self.outcome(reward)))
         return _Batch(state.weights, state.design.update(x, reward), history)
 
@@ -143,19 +134,19 @@ class OnlineMultinomialUCB(_Multinomial):
     eta: float = field(default=1.0, above=0)
 
     def init(self, key: Array, context: Context) -> _Online:
-        weights = jnp.zeros((len(self.payoffs), _features(context).shape[1]))
+        weights = jnp.zeros((len(self.payoffs), choice_features(context).shape[1]))
         eye = jnp.eye(weights.size)
         return _Online(weights, eye / self.ridge, eye * self.ridge, Sum.zeros(eye.shape))
 
     def scores(self, state: _Online, context: Context) -> Array:
-        x, payoffs = _features(context), jnp.array(self.payoffs, float)
+        x, payoffs = choice_features(context), jnp.array(self.payoffs, float)
         p = choice_probabilities(dot(x, state.weights.T))
         slope = (dot(_curvature(p), payoffs)[:, :, None] * x[:, None]).reshape(len(x), -1)
         variance = (dot(slope, state.inverse) * slope).sum(1)
         return dot(p, payoffs) + self.beta * jnp.sqrt(jnp.maximum(variance, 0))
 
     def update(self, state: _Online, context: Context, arm: Array, reward: Array) -> _Online:
-        x, eye = pick(_features(context), arm), jnp.eye(len(self.payoffs))
+        x, eye = pick(choice_features(context), arm), jnp.eye(len(self.payoffs))
         # G = BAB' for B = I ⊗ x has low rank, so Woodbury's identity needs only small solves.
         lifted = jnp.kron(eye, x[:, None])
         spread = dot(state.inverse, lifted)

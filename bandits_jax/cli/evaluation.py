@@ -10,6 +10,7 @@ from bandits_jax.cli.output import Answer, Folder
 from bandits_jax.cli.reports import answer
 from bandits_jax.cli.specs import from_file, parse_headings, parse_spec
 from bandits_jax.core import Log
+from bandits_jax.core.checks import listed
 from bandits_jax.offline import Policy
 from bandits_jax.simulation.labels import labels
 
@@ -48,16 +49,11 @@ def read(options: LogCommand) -> Log:
 
 def describe(log: Log) -> list[str]:
     """Lines that say what was read."""
-
-    def listed(names: Any) -> str:
-        more = f" and {len(names) - 8:,} more" * (len(names) > 8)
-        return ", ".join(map(str, names[:8])) + more or "none"
-
     arms = f", {log.arms:,} arms with {log.arm_features.shape[2]:,} features" * bool(log.arms)
     return [
         f"Log:           {log.name}, {len(log):,} rows{arms}",
-        f"Features:      {listed(log.features.columns)}",
-        f"Other columns: {listed(log.extras.columns)}",
+        f"Features:      {listed(log.features.columns, 8)}",
+        f"Other columns: {listed(log.extras.columns, 8)}",
     ]
 
 

@@ -1,5 +1,6 @@
 """What a command leaves behind: tables for terminals, JSON for programs, and files."""
 
+import contextlib
 import json
 import math
 import tempfile
@@ -12,6 +13,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from bandits_jax.core.checks import listed
 from bandits_jax.core.storage import atomic
 from bandits_jax.core.tables import save_table
 from bandits_jax.datasets.cache import cache_folder
@@ -21,9 +23,11 @@ __all__ = ["Answer", "Folder", "cache_programs", "interval", "number", "records"
 
 def cache_programs() -> None:
     """Keep compiled programs on disk: compiling takes far longer than a small job itself."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "programs"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        with contextlib.suppress(OSError):  # an unwritable cache only costs time
+            folder = Folder(cache_folder() / "programs")
+            jax.config.update("jax_compilation_cache_dir", str(folder.path))
 
 
 class Folder:
@@ -71,13 +75,10 @@ class Answer(NamedTuple):
         if as_json:
             print(json.dumps(self.report | {"files": list(map(str, files))}, indent=2))
         else:
-            names = ", ".join(file.name for file in files[:8])
-            names += f" and {len(files) - 8:,} more" * (len(files) > 8)
-            for block in [
-                *self.blocks,
-                *([f"Wrote {names} to {files[0].parent}"] if files else []),
-            ]:
+            for block in self.blocks:
                 print(block) if isinstance(block, str) else _print_table(block)
+            if files:
+                print(f"Wrote {listed([file.name for file in files], 8)} to {files[0].parent}")
         if self.failure:
             raise ValueError(self.failure)
 

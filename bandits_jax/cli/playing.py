@@ -9,6 +9,7 @@ from bandits_jax.cli.options import Play
 from bandits_jax.cli.output import interval, number, records
 from bandits_jax.cli.specs import from_file, parse_spec
 from bandits_jax.cli.worlds import make_worlds
+from bandits_jax.core.checks import listed
 from bandits_jax.simulation import Result
 
 __all__ = ["about", "arguments", "heading", "table"]
@@ -40,8 +41,7 @@ def about(worlds: list[Any]) -> tuple[dict[str, Any], list[str]]:
     ):
         return {}, []
     facts = dataclasses.asdict(found)  # type: ignore[arg-type]
-    arms = ", ".join(map(str, facts["movies"][:20]))
-    arms += f" and {len(facts['movies']) - 20:,} more" * (len(facts["movies"]) > 20)
+    arms = listed(facts["movies"], 20) if facts["movies"] else ""
     lines = {
         "Data": facts["data"],
         "Movies" if facts["scores"] else "Arms": arms,
@@ -58,8 +58,7 @@ def about(worlds: list[Any]) -> tuple[dict[str, Any], list[str]]:
 
 
 def heading(result: Result) -> list[str]:
-    more = f", and {len(result.worlds) - 1:,} more" * (len(result.worlds) > 1)
-    lines = [f"World:  {result.worlds[0]}{more}"] * (result.worlds != ["movielens"])
+    lines = [f"World:  {listed(result.worlds, 1)}"] * (result.worlds != ["movielens"])
     lines += [
         "",
         f"Mean cumulative regret over {result.regret.shape[1]:,} trials, on {result.device}",

@@ -39,6 +39,8 @@ def run(options: Sweep) -> Answer:
     shown: list[Any] = [*blocks, *playing.heading(result)]
     if options.trials == 1 or len(result.rows) <= _MOST_SHOWN:
         shown.append(playing.table(result, tables["summary"][:_MOST_SHOWN]))
+        if len(result.rows) > _MOST_SHOWN:
+            shown.append(f"These are the first {_MOST_SHOWN} of {len(result.rows):,} settings.")
     if options.trials > 1 and len(best := result.best()):
         tables["best"], fresh = best, best.trials[0]
         shown.append(

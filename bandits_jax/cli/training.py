@@ -8,6 +8,7 @@ from bandits_jax.cli.options import Train
 from bandits_jax.cli.output import Answer, Folder, records
 from bandits_jax.cli.reports import answer
 from bandits_jax.cli.specs import parse_settings
+from bandits_jax.core.checks import listed
 from bandits_jax.simulation import grid
 
 __all__ = ["run"]
@@ -22,7 +23,7 @@ def run(options: Train) -> Answer:
     if log.arms and options.features is None and log.features.columns.empty and others:
         raise ValueError(
             f"no column of {log.name} is named like a feature. With --features, list those that"
-            f" were known before acting (from {', '.join(others[:30])}), or say none"
+            f" were known before acting (from {listed(others, 30)}), or say none"
         )
     folder = Folder(options.out)
     trained = offline.train(log, trainings, options.held_out, options.seed)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import hashlib
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -127,6 +128,25 @@ class Log:
     def played(self, table: np.ndarray) -> np.ndarray:
         """Each row's entry for its logged action, from `[n, K]`."""
         return table[np.arange(len(self)), self.action]
+
+    def digest(self) -> str:
+        """A hash of the decisions, by which a policy knows the log that it learnt from."""
+        columns = self.reward, self.propensity, self.action
+        held = (np.asarray(column, np.float32) for column in columns if column is not None)
+        return hashlib.sha256(b"".join(column.tobytes() for column in held)).hexdigest()
+
+    def used_menus(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`menu`, `arm_ids` and `arm_features`, without the menus that no row has."""
+        used, menu = np.unique(self.menu, return_inverse=True)
+        kept = slice(None) if len(used) == len(self.arm_ids) else used  # a slice copies nothing
+        return menu, self.arm_ids[kept], self.arm_features[kept]
+
+    def shuffled(self, draws: np.random.Generator) -> np.ndarray:
+        """Each row's place, from 0, in a random order of the users; or else of the rows."""
+        import pandas as pd
+
+        unit = np.arange(len(self)) if self.user is None else pd.factorize(self.user, sort=True)[0]
+        return draws.permutation(unit.max() + 1)[unit]
 
     def chunks(self, size: int | None = None) -> Iterator[tuple[slice, Log]]:
         """Consecutive parts, by default so short that an `[n, K]` table of one is a few MB."""

@@ -49,8 +49,8 @@ def fit_click_model(
 ) -> ClickModel:
     """Fit on a random 80% of the ratings, and score on the rest.
 
-    The logistic model's SVD sees every rating, as in the study, so its scores are a little
-    optimistic. No held-out rating reaches any other kind.
+    The logistic model's SVD sees every rating, as in the study. So its scores are those of a second
+    fit, whose SVD leaves out the held-out ones.
 
     Args:
         data: The ratings. Their order does not matter.
@@ -75,11 +75,12 @@ def fit_click_model(
     arrays = {"profiles": encoded.indices, "user_weights": np.zeros(encoded.size, np.float32)}
     model = ClickModel(kind, np.array(items.tolist()), arrays, encoded.description, {})
     if kind == "logistic":
-        model, profile = _fit_logistic(model, train, _embed(rows, shape))
+        scored, profile = _fit_logistic(model, train, _embed(train, shape))
+        model, _ = _fit_logistic(model, train, _embed(rows, shape))
         test = test._replace(user=profile[test.user])
     else:
-        model = _fit_network(model, train, shape)
-    return model._replace(scores=_scores(test.clicked, _predict(model, test)))
+        model = scored = _fit_network(model, train, shape)
+    return model._replace(scores=_scores(test.clicked, _predict(scored, test)))
 
 
 def _fit_logistic(

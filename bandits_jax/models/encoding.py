@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bandits_jax.core import Log
+from bandits_jax.core.checks import listed
 from bandits_jax.datasets.columns import Table
 
 __all__ = ["Encoding", "Levels", "find_levels", "one_hot"]
@@ -33,7 +34,7 @@ def find_levels(features: pd.DataFrame) -> Levels:
 def one_hot(features: pd.DataFrame, levels: Levels) -> np.ndarray:
     """`[rows, width]`, with NaN for an empty number and zeros for a value outside the levels."""
     if missing := [name for name in levels if name not in features]:
-        has = ", ".join(map(repr, features.columns[:30])) or "none"
+        has = listed([*map(repr, features)], 30)
         raise ValueError(
             f"the model needs the feature {missing[0]!r}; the features given are {has}"
         )
@@ -78,10 +79,10 @@ class Encoding(NamedTuple):
     @classmethod
     def fit(cls, log: Log, identities: bool = True) -> "Encoding":
         """The encoding of `log`. Without `identities`, arms differ by their features alone."""
-        used = np.unique(log.menu)
-        sample = log.arm_features[used[:: 1 + len(used) * log.arms // 20_000]]
+        _, ids, features = log.used_menus()
+        sample = features[:: 1 + ids.size // 20_000]
         arm_standard = _standard(sample.reshape(len(sample) * log.arms, sample.shape[2]))
-        ids = np.unique(np.array(pd.unique(log.arm_ids[used].ravel()).tolist()))
+        ids = np.unique(np.array(pd.unique(ids.ravel()).tolist()))
         return cls.of_features(log.features)._replace(
             arm_standard=arm_standard.astype(np.float32), identities=ids if identities else ids[:0]
         )

@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-import pandas as pd
 from jax import Array
 from scipy.special import expit, logit
 
@@ -36,9 +35,8 @@ class RewardModel(NamedTuple):
         """The expected reward of every arm, or `[n]` for one position in each row."""
         users = self.encoding.users(log.features)
         if actions is None:
-            used, menu = np.unique(log.menu, return_inverse=True)
-            arms = self.encoding.arms(log.arm_ids[used], log.arm_features[used])
-            scores = self.network.score_rows(users, menu, *arms)
+            menu, *arms = log.used_menus()
+            scores = self.network.score_rows(users, menu, *self.encoding.arms(*arms))
         else:
             features, ids = _chosen(self.encoding, log, actions)
             rows = np.arange(len(log))
@@ -98,8 +96,7 @@ def cross_fit(log: Log, weights: np.ndarray | None = None, seed: int = 0) -> Cro
     Each sets an eighth of its rows aside to tell when to stop. So with little signal it stays at
     the mean. `weights` are the rows' own, `[n]`.
     """
-    unit = np.arange(len(log)) if log.user is None else pd.factorize(log.user, sort=True)[0]
-    place = generator(seed, "folds").permutation(unit.max() + 1)[unit]
+    place = log.shuffled(generator(seed, "folds"))
     fold, aside = place % _FOLDS, place // _FOLDS % _PARTS == _PARTS - 1
     weights = np.ones(len(log)) if weights is None else weights / max(weights.mean(), 1e-30)
     others = (fold[:, None] != np.arange(_FOLDS)) * weights[:, None].astype(np.float32)

@@ -14,8 +14,9 @@ from jax import Array, lax
 
 from bandits_jax.core import Pytree, field
 from bandits_jax.core.numerics import generator, over
+from bandits_jax.core.pytree import stack
 
-__all__ = ["Descent", "epoch", "pack", "stack", "train", "train_epochs", "unstack"]
+__all__ = ["Descent", "descend", "epoch", "pack", "train", "train_epochs", "unstack"]
 
 Loss = Callable[[Any, Any, Any, Array, Array], Array]
 """(parameters, settings, data, rows, shares) to a scalar. `rows` and `shares` are `[packs, size]`;
@@ -44,11 +45,6 @@ class Descent(Pytree):
     def passes(self, rows: int) -> int:
         enough = math.ceil(_LEAST_STEPS / math.ceil(rows / self.batch))
         return self.epochs or max(8, min(enough, _MOST_EXTRA_EPOCHS))
-
-
-def stack(trees: Sequence[Any]) -> Any:
-    """One pytree whose leaves have a first axis over `trees`."""
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
 
 def unstack(tree: Any) -> list[Any]:
@@ -124,15 +120,20 @@ def epoch(loss: Loss, state: Any, settings: Descent, data: Any, rows: Array) -> 
         real = (rows >= 0).astype(jnp.float32)
 
         def step(state: Any, batch: tuple[Array, Array]) -> tuple[Any, None]:
-            parameters, moments = state
-            gradient = jax.grad(loss)(parameters, settings, data, *batch)
-            with jax.numpy_dtype_promotion("standard"):  # Adam raises a float to an integer
-                change, moments = _optimiser(settings).update(gradient, moments, parameters)
-            return (optax.apply_updates(parameters, change), moments), None
+            return descend(_optimiser(settings), loss, state, settings, data, *batch), None
 
         return lax.scan(step, state, (jnp.maximum(rows, 0), real * len(rows) / real.sum()))[0]
 
     return over(model, len(rows), 0, 0, 0)(state, settings, rows)
+
+
+def descend(optimiser: Any, loss: Callable[..., Array], state: Any, *arguments: Any) -> Any:
+    """The parameters and their moments, after one step on `loss(parameters, *arguments)`."""
+    parameters, moments = state
+    gradient = jax.grad(loss)(parameters, *arguments)
+    with jax.numpy_dtype_promotion("standard"):  # Adam raises a float to an integer
+        change, moments = optimiser.update(gradient, moments, parameters)
+    return optax.apply_updates(parameters, change), moments
 
 
 def _optimiser(settings: Descent) -> Any:

@@ -63,14 +63,13 @@ def train(
         candidates = pd.DataFrame(map(vars, trainings)).join(scores[["value", "low", "high"]])
         trainings = [trainings[candidates.low.fillna(-np.inf).argmax()]]
     (policy,) = fit_policies(learning, trainings)
+    policy.names.sources.append(log.digest())
     return Trained(policy, trainings[0], evaluate(test, {"policy": policy}, seed=seed), candidates)
 
 
 def _split(log: Log, share: float, seed: int) -> tuple[Log, Log]:
-    place = np.arange(len(log))
-    if not log.adaptive:
-        unit = place if log.user is None else pd.factorize(log.user, sort=True)[0]
-        place = generator(seed, f"split {len(log)}").permutation(unit.max() + 1)[unit]
+    draws = generator(seed, f"split {len(log)}")
+    place = np.arange(len(log)) if log.adaptive else log.shuffled(draws)
     held = place >= round((1 - share) * (place.max() + 1))
     if len(log) < _LEAST_ROWS or held.all() or not held.any():
         units = "rows" if log.user is None or len(log) < _LEAST_ROWS else "users"

@@ -84,7 +84,7 @@ def fit_policies(
     q = None
     if any(training.objective in ("dr", "dm") for training in trainings):
         q = _predictions(log, reward_model, trainings[0].seed, scale)
-    used, menu = np.unique(log.menu, return_inverse=True)
+    menu, ids, features = log.used_menus()
     data = Rows(
         encoding.users(log.features),
         menu.astype(np.int32),
@@ -93,7 +93,7 @@ def fit_policies(
         (log.reward / scale).astype(np.float32),
         log.propensity.astype(np.float32),
         q,
-        *encoding.arms(log.arm_ids[used], log.arm_features[used]),
+        *encoding.arms(ids, features),
     )
 
     groups = defaultdict(list)
@@ -110,9 +110,10 @@ def fit_policies(
             starts = [Network.start(encoding, each.hidden, each.seed) for each in settings]
             networks.update(zip(together, train(loss, starts, settings, data, menu), strict=True))
 
-    own = slice(None if len(used) == 1 else 0)
-    arms = log.arm_ids[used[0], own], log.arm_features[used[0], own]
-    return [Policy.of(networks[index], encoding, *arms) for index in range(len(trainings))]
+    own = slice(None if len(ids) == 1 else 0)
+    arms = ids[0, own], features[0, own]
+    source = log.digest()
+    return [Policy.of(networks[n], encoding, *arms, [source]) for n in range(len(trainings))]
 
 
 def loss(network: Network, training: Training, data: Rows, rows: Array, shares: Array) -> Array:

@@ -31,6 +31,7 @@ class _Names:
     levels: Any = dataclasses.field(compare=False)
     identities: Any = dataclasses.field(compare=False)
     arm_ids: Any = dataclasses.field(compare=False)
+    sources: Any = dataclasses.field(compare=False)
 
 
 @final
@@ -57,11 +58,13 @@ class Policy(Agent):
     names: _Names = field(static=True)
 
     @classmethod
-    def of(cls, network: Network, encoding: Encoding, ids: Any, features: Any) -> "Policy":
-        """The policy of `network`, whose own arms have `ids` and `features`."""
+    def of(
+        cls, network: Network, encoding: Encoding, ids: Any, features: Any, sources: list[str]
+    ) -> "Policy":
+        """The policy of `network`, with its own arms and the digests of the logs that made it."""
         levels, standard, arm_standard, identities = encoding
         integers = identities if identities.dtype.kind == "i" else None
-        names = _Names(levels, identities, np.array(ids.tolist()))
+        names = _Names(levels, identities, np.array(ids.tolist()), sources)
         return cls(network, standard, arm_standard, features, integers, names)
 
     @classmethod
@@ -71,13 +74,14 @@ class Policy(Agent):
             saved = load_archive(file, _KIND, _VERSION)
         network = Network(*(saved[name] for name in Network._fields))
         encoding = Encoding(*(saved[name] for name in Encoding._fields))
-        return cls.of(network, encoding, saved["arm_ids"], saved["arm_features"])
+        return cls.of(network, encoding, saved["arm_ids"], saved["arm_features"], saved["sources"])
 
     def save(self, path: str | Path) -> None:
         """Write a versioned NumPy archive."""
         network = jax.tree.map(np.asarray, self.network)._asdict()
-        arms = {"arm_ids": self.names.arm_ids, "arm_features": self.arm_features}
-        save_archive(Path(path), _KIND, _VERSION, network | self.encoding._asdict() | arms)
+        rest = {"arm_ids": self.names.arm_ids, "arm_features": self.arm_features}
+        rest["sources"] = self.names.sources
+        save_archive(Path(path), _KIND, _VERSION, network | self.encoding._asdict() | rest)
 
     def __repr__(self) -> str:
         return f"<Policy: {len(self.names.levels):,} features, {len(self.arm_features):,} own arms>"
@@ -88,6 +92,10 @@ class Policy(Agent):
     @property
     def encoding(self) -> Encoding:
         return Encoding(self.names.levels, self.standard, self.arm_standard, self.names.identities)
+
+    def learnt_from(self, log: Log) -> bool:
+        """Whether it was fitted to `log`, on which `evaluate` then marks it as unreliable."""
+        return log.digest() in self.names.sources
 
     def distribution(self, features: Any) -> pd.DataFrame:
         """The probability of each of its own arms (the columns) for each row of `features`.
@@ -118,8 +126,7 @@ class Policy(Agent):
             # The log may lack some of the policy's arms, or have others.
             table = self.distribution(features).rename(columns=str)
             return table.reindex(columns=log.arm_ids[0].astype(str), fill_value=0).to_numpy()
-        used, menu = np.unique(log.menu, return_inverse=True)
-        scores = self._scores(features, menu, log.arm_ids[used], log.arm_features[used])
+        scores = self._scores(features, *log.used_menus())
         if log.available is not None:
             scores = np.where(log.available, scores, -np.inf)
         return softmax(scores, axis=1)

@@ -20,8 +20,8 @@ _WEIGHT_ROUNDING = 0.005
 ByUnit = Callable[[np.ndarray], np.ndarray]
 
 
-def diagnose(terms: Terms, by_unit: ByUnit, adaptive: bool) -> dict[str, Any]:
-    """The diagnostics of one target, ending in a verdict and its reason."""
+def diagnose(terms: Terms, by_unit: ByUnit, adaptive: bool, fitted: bool) -> dict[str, Any]:
+    """The diagnostics of one target, which may have been `fitted` to this log, and its verdict."""
     weight, rows = terms.weight, len(terms.weight)
     heaviest = np.partition(weight, tail := rows - math.ceil(rows / 100))[tail:]
     figures = {
@@ -35,6 +35,9 @@ def diagnose(terms: Terms, by_unit: ByUnit, adaptive: bool) -> dict[str, Any]:
         "unsupported": float(terms.unsupported.mean().clip(0, 1)),
     }
     verdict, reason = _judge(terms, by_unit, adaptive, figures)
+    if fitted and verdict == "reliable":
+        verdict = "unreliable"
+        reason = "the policy learnt from this log, which flatters it; use rows that it never saw"
     return figures | {"reliable": verdict == "reliable", "verdict": verdict, "reason": reason}
 
 

@@ -61,6 +61,7 @@ class _Options(NamedTuple):
     clip: float | None
     adaptive: bool
     estimators: dict[str, list[str]]
+    fitted: set[str]
 
 
 def evaluate(
@@ -126,7 +127,10 @@ def evaluate(
         name: ["replay"] if resolved[name].replayed else _applicable(name, t, wanted, clip, log)
         for name, t in terms.items()
     }
-    options = _Options(level, resamples, seed, clip, log.adaptive, names)
+    fitted = {
+        str(n) for n, t in targets.items() if hasattr(t, "learnt_from") and t.learnt_from(log)
+    }
+    options = _Options(level, resamples, seed, clip, log.adaptive, names, fitted)
 
     tables: tuple[list[dict[str, Any]], ...] = [], [], []
     for group, rows in groups:
@@ -160,7 +164,7 @@ def _rows(
         replayed = options.estimators[target] == ["replay"]
         # Replay's matches stay a martingale under an adaptive logger.
         adaptive = options.adaptive and not replayed
-        found = diagnose(terms, bootstrap.by_unit, adaptive)
+        found = diagnose(terms, bootstrap.by_unit, adaptive, target in options.fitted)
         yield 2, {"target": target, "logger_value": float(logger[0])} | found
         identified = 1.0 if found["verdict"] != "not identified" else math.nan
 

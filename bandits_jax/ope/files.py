@@ -171,7 +171,7 @@ def _features(columns: list[str], patterns: Iterable[str] | None) -> list[str]:
         wanted = "*".join(map(plain, pattern.split("*")))
         matches = [column for column in columns if fnmatchcase(plain(column), wanted)]
         if not matches:
-            raise unknown("feature column", pattern, columns[:50])
+            raise unknown("feature column", pattern, columns)
         # A wildcard never takes in a target's columns.
         chosen += [c for c in matches if "*" not in pattern or not re.match("target|q_", c.lower())]
     return [column for column in columns if column in chosen]

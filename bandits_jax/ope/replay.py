@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from bandits_jax.core import Agent, Context, Log
+from bandits_jax.core.adapters import adapt
 from bandits_jax.core.numerics import generator, standard_key
 from bandits_jax.models.encoding import find_levels, one_hot
 
@@ -24,6 +25,7 @@ class _Stream(NamedTuple):
     reward: Any
     arm_features: Any
     arm_ids: Any
+    catalogue: Any
 
     def context(self, row: Array, matches: Array) -> Context:
         menu, fixed = self.menu[row], len(self.arm_features) == 1
@@ -33,6 +35,7 @@ class _Stream(NamedTuple):
             None if fixed else self.arm_ids[menu],
             None if self.available is None else self.available[row],
             fixed,
+            catalogue=self.catalogue,
             round=matches,
         )
 
@@ -52,19 +55,17 @@ def replay(log: Log, agent: Agent, seed: int) -> np.ndarray:
     )
     least = log.propensity.min()
     kept = np.flatnonzero(generator(seed, "replay").random(len(log)) * log.propensity < least)
-    part, ids = log[kept], log.arm_ids
-    if ids.dtype.kind not in "iu":
-        ids = np.unique(ids, return_inverse=True)[1].reshape(ids.shape)
+    part = log[kept]
     users = one_hot(part.features, find_levels(log.features))
     users = np.ma.masked_invalid(users)
     users = np.where(users.mask, users.mean(0).filled(0), users)  # an empty number is the mean
-    columns = users, part.menu, part.available, part.action, part.reward, log.arm_features, ids
-    stream = jax.tree.map(jnp.asarray, _Stream(*columns))
+    columns = users, part.menu, part.available, part.action, part.reward, log.arm_features
+    stream = jax.tree.map(jnp.asarray, _Stream(*columns, *_items(log)))
+    example = stream.context(*jnp.zeros(2, jnp.int32))
+    agent = adapt(agent, example)
 
     start, keys = jax.random.split(jax.random.key(seed, impl="philox4x32"))
-    state = jax.tree.map(
-        jnp.asarray, agent.init(standard_key(start), stream.context(*jnp.zeros(2, jnp.int32)))
-    )
+    state = jax.tree.map(jnp.asarray, agent.init(standard_key(start), example))
     run = _Run(jnp.int32(0), jnp.int32(0), state, jnp.zeros(len(kept), jnp.int8))
     while (row := int(run.row)) < len(kept):
         run = _advance(agent, keys, stream, run, np.int32(min(row + _ROWS_PER_CALL, len(kept))))
@@ -73,6 +74,16 @@ def replay(log: Log, agent: Agent, seed: int) -> np.ndarray:
     weights = np.zeros(len(log))
     weights[kept] = np.asarray(run.matched) / least
     return weights
+
+
+def _items(log: Log) -> tuple[np.ndarray, np.ndarray | None]:
+    """The menus' ids as integers; and their catalogue, if menus vary and items' features do not."""
+    _, first, codes = np.unique(log.arm_ids, return_index=True, return_inverse=True)
+    codes = codes.reshape(log.arm_ids.shape).astype(np.int32)
+    catalogue = log.arm_features[np.unravel_index(first, codes.shape)]
+    if len(codes) > 1 and np.array_equal(catalogue[codes], log.arm_features):
+        return codes, catalogue
+    return log.arm_ids if log.arm_ids.dtype.kind in "iu" else codes, None
 
 
 class _Run(NamedTuple):

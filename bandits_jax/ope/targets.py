@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bandits_jax.core import Agent
-from bandits_jax.core.checks import unknown
+from bandits_jax.core.checks import listed, unknown
 from bandits_jax.core.log import Log, find_arms
 from bandits_jax.datasets.columns import Table
 from bandits_jax.datasets.tables import plain
@@ -51,10 +51,10 @@ class Frequencies:
 
 def _on_menus(log: Log, table: np.ndarray, ids: pd.Index) -> np.ndarray:
     """A table with a column for each of `ids`, as `[n, K]` in the order of each row's menu."""
-    used, menu = np.unique(log.menu, return_inverse=True)
-    at = ids.astype(str).get_indexer(log.arm_ids[used].ravel().astype(str))
+    menu, arm_ids, _ = log.used_menus()
+    at = ids.astype(str).get_indexer(arm_ids.ravel().astype(str))
     padded = np.pad(table, ((0, 0), (0, 1)))  # an arm that is not among `ids` takes the last
-    return np.take_along_axis(padded, at.reshape(len(used), -1)[menu], axis=1)
+    return np.take_along_axis(padded, at.reshape(arm_ids.shape)[menu], axis=1)
 
 
 def uniform(log: Log) -> np.ndarray:
@@ -87,7 +87,7 @@ def column(log: Log, name: str) -> tuple[Table, str]:
         for same in (str, plain):
             if found := [heading for heading in frame if same(str(heading)) == same(name)]:
                 return Table(log.name, frame[found[:1]]), found[0]
-    raise unknown(f"column of {log.name}:", name, map(str, [*log.extras, *log.features][:50]))
+    raise unknown(f"column of {log.name}:", name, map(str, [*log.extras, *log.features]))
 
 
 def default_targets(log: Log) -> dict[str, Any]:
@@ -99,7 +99,7 @@ def default_targets(log: Log) -> dict[str, Any]:
                 name = plain(heading).removeprefix(prefix) or "target"
                 targets[heading if name in targets else name] = form(heading)
     if not targets:
-        others = ", ".join(map(repr, log.extras.columns[:30])) or "none"
+        others = listed([*map(repr, log.extras)], 30)
         raise ValueError(
             f"{log.name} has no target_propensity or target_action column; its other columns are"
             f" {others}. Say what to evaluate with --target, or targets= in Python"
@@ -145,7 +145,7 @@ def _per_arm(log: Log, pattern: str) -> Callable[[Log], np.ndarray]:
     form = re.compile("(.+)".join(map(re.escape, pattern.split("*", 1))), re.IGNORECASE)
     arms = {match[1]: heading for heading in log.extras if (match := form.fullmatch(heading))}
     if not arms:
-        raise unknown(f"columns of {log.name}:", pattern, log.extras.columns[:50])
+        raise unknown(f"columns of {log.name}:", pattern, log.extras.columns)
 
     def distribution(part: Log) -> np.ndarray:
         table = Table(log.name, part.extras)

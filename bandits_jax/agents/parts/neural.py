@@ -1,10 +1,10 @@
 """A small network that is retrained on the history, with widths from its gradients."""
 
+from dataclasses import KW_ONLY
 from typing import Any, NamedTuple, final
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import Array, lax
 
 from bandits_jax.agents.parts.history import History
@@ -36,6 +36,7 @@ class Retrained(Pytree):
         capacity: The most rounds that the history holds.
     """
 
+    _: KW_ONLY
     hidden: int = field(default=100, static=True, at_least=1, at_most=8_192)
     learning_rate: float = field(default=1e-3, above=0)
     every: int = field(default=50, static=True, at_least=1)
@@ -56,19 +57,21 @@ class Retrained(Pytree):
 
     def retrain(self, key: Array, learner: Learner, errors: Any) -> Learner:
         """Descend the mean square of `errors(parameters, rows)`."""
+        from bandits_jax.models.training import descend
+
+        def loss(parameters: Any, bits: Array) -> Array:
+            return jnp.square(errors(parameters, learner.history.sample(bits))).mean()
 
         def step(state: Any, bits: Array) -> tuple[Any, None]:
-            rows = learner.history.sample(bits)
-            gradient = jax.grad(lambda p: jnp.square(errors(p, rows)).mean())(state[0])
-            with jax.numpy_dtype_promotion("standard"):  # Adam raises a float to an integer
-                change, moments = self._adam().update(gradient, state[1], state[0])
-            return (optax.apply_updates(state[0], change), moments), None
+            return descend(self._adam(), loss, state, bits), None
 
         bits = jax.random.bits(key, (self.steps, self.batch), jnp.uint32)
         parameters, moments = lax.scan(step, learner[:2], bits)[0]
         return Learner(parameters, moments, learner.history)
 
     def _adam(self) -> Any:
+        import optax  # most commands use no network, and need not wait for it
+
         return optax.adamw(self.learning_rate, weight_decay=_DECAY)
 
 

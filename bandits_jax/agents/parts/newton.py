@@ -1,6 +1,7 @@
 """Maximum likelihood for multinomial-logit models, by damped Newton steps."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 from typing import Any
 
 import jax
@@ -8,11 +9,37 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from bandits_jax.agents.parts.history import History
+from bandits_jax.agents.parts.shared import joint_features, unit_arms
+from bandits_jax.core import Context, Pytree, field
 
-__all__ = ["choice_loss", "choice_probabilities", "minimise"]
+__all__ = ["Refitted", "choice_features", "choice_loss", "choice_probabilities", "minimise"]
 
 Fit = Callable[[Array, Any], tuple[Array, Array, Array]]
 """(θ, some rows) to their loss, its gradient and its Hessian."""
+
+
+class Refitted(Pytree):
+    """The settings of a choice model that is refitted to its history every so often.
+
+    Attributes:
+        every: The rounds between refits.
+        steps: The Newton steps in each.
+        capacity: The most rounds that the history holds.
+    """
+
+    _: KW_ONLY
+    every: int = field(default=100, static=True, at_least=1)
+    steps: int = field(default=2, static=True, at_least=1, at_most=100)
+    capacity: int = field(default=10_000, static=True, at_least=1, at_most=10**8)
+
+    @property
+    def upkeep_period(self) -> int:
+        return self.every
+
+
+def choice_features(context: Context) -> Array:
+    """Each arm's x, `[K, d]`."""
+    return joint_features(unit_arms(context))
 
 
 def choice_probabilities(utilities: Array) -> Array:
