@@ -1,6 +1,8 @@
 """The command, run as users run it."""
 
 import json
+import os
+import sys
 
 import numpy as np
 import pandas as pd
@@ -84,6 +86,9 @@ def test_a_failed_agent_is_reported_and_the_rest_are_kept(compare, tmp_path):
         (["--agent", "fg-ts beta=1,0"], "beta must be above 0"),
         (["--agent", "my agent.py:Broken"], "my agent.py, line 21: AttributeError"),
         (["--rounds", "0"], "rounds must be at least 1"),
+        (["--agent", "fg-ts bta=1"], "did you mean 'beta'"),
+        (["--agent", "\x1b[2J[/bold].py:Agent"], r"\x1b[2J[/bold].py: No such file"),
+        (["--world", "drift gradual=no"], "gradual must be true or false, not 'no'"),
         (["--rounds", "many"], "--rounds"),
         (["--movies", "1,[/bold]"], "movie '[/bold]' has no ratings"),
         (["--data", "absent"], "absent does not exist"),
@@ -96,6 +101,28 @@ def test_bad_input_gets_one_plain_message(compare, options, message):
     done = compare(*options)
     assert done.returncode != 0 and done.stdout == ""
     assert message in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on memory")
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--trials", 10**12], "trials must be at most 50,000,000"),
+        (["--agent", "langevin-fg-ts steps=10000 batch=100000"], "out of memory"),
+    ],
+)
+def test_a_huge_request_gets_one_plain_message_under_a_memory_cap(options, message, tmp_path):
+    cap = "import resource as r; r.setrlimit(r.RLIMIT_DATA, (3 * 10**9,) * 2)"
+    done = python("-c", f"{cap}; import bandits_jax.__main__", "compare", *options, cwd=tmp_path)
+    assert done.returncode == 1 and done.stderr.count("\n") == 1 and message in done.stderr
+
+
+def test_an_unwritable_cache_and_an_ascii_terminal_do_no_harm(tmp_path):
+    (file := tmp_path / "é.csv").write_bytes(SAMPLE.read_bytes())
+    env = os.environ | {"BANDITS_JAX_CACHE": str(file / "cache"), "PYTHONIOENCODING": "ascii"}
+    options = "compare", "--data", file, "--agent", "uniform", "--rounds", 5
+    done = python("-m", "bandits_jax", *options, cwd=tmp_path, env=env)
+    assert (done.returncode, done.stderr) == (0, "") and r"\xe9.csv" in done.stdout
 
 
 def test_specs():

@@ -31,6 +31,15 @@ def test_no_held_out_rating_reaches_a_model(kind):
         assert (first.probabilities(user, own)[0] == before).tolist() == [True, False]
 
 
+def test_the_logistic_model_is_scored_without_its_svd_seeing_held_out_ratings():
+    ratings = DATA.ratings.sort_values(["user", "item"], ignore_index=True)
+    held = ratings.index.isin(train_test_split(ratings.index, test_size=0.2, random_state=0)[1])
+    harsher = ratings.assign(rating=ratings.rating.mask(held & (ratings.rating < 4), 1))
+    first, second = (fit_click_model(DATA._replace(ratings=r)) for r in (ratings, harsher))
+    assert first.scores == second.scores
+    assert not np.array_equal(first.arrays["embeddings"], second.arrays["embeddings"])
+
+
 def test_any_model_takes_tastes_and_its_fit_is_cached(compilations):
     table = DATA.ratings.join(DATA.users, on="user")
     taste, plain = (bj.envs.movielens(table, user_features=f) for f in ("taste", "demographics"))

@@ -184,3 +184,12 @@ def test_the_real_files(real_data, name, sizes):
     data = load_ratings(real_data(name))
     assert tuple(map(len, data[:3])) == sizes
     assert data.titles.str.contains("é").any()
+
+
+def test_a_spreadsheet_s_day_numbers_are_dates():
+    table = pd.DataFrame({"user": 1, "item": [1, 2], "rating": 4})
+    days, dates = (
+        load_ratings(table.assign(time=time), times=True).ratings.time.tolist()
+        for time in ([44269.25, 44280], ["2021-03-14 06:00", "2021-03-25 00:00"])
+    )
+    assert days == dates

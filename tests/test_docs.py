@@ -1,13 +1,23 @@
 """Every example in the manual runs, and every link leads somewhere."""
 
 import re
+import runpy
 import shlex
 import shutil
 
+import nbclient
+import nbformat
 import pytest
 from helpers import ROOT, python
 
-PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md"))]
+import bandits_jax as bj
+
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "data/README.md",
+    ROOT / "CONTRIBUTING.md",
+    *sorted(ROOT.glob("docs/*.md")),
+]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
@@ -27,7 +37,10 @@ def test_examples_run(page, tmp_path):
     script = "\n".join(blocks(page, "python"))
     lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
     commands = [shlex.split(line)[1:] for line in lines if line.startswith("bandits-jax ")]
-    for arguments in [["-c", script], *(["-m", "bandits_jax", *c] for c in commands)]:
+    for arguments in [
+        *[["-c", script]] * bool(script),
+        *(["-m", "bandits_jax", *c] for c in commands),
+    ]:
         done = python(*arguments, cwd=tmp_path)
         assert done.returncode == 0, done.stderr
 
@@ -36,6 +49,22 @@ def test_examples_run(page, tmp_path):
 def test_links_lead_to_files(page):
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists(), target
+
+
+def test_the_notebook_runs_and_shows_its_figures(tmp_path):
+    notebook = nbformat.read(ROOT / "docs/tour.ipynb", as_version=4)
+    nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 3
+
+
+def test_the_api_reference_is_that_of_the_docstrings():
+    page = runpy.run_path(ROOT / "docs/build_api.py")["page"]()
+    assert page == (ROOT / "docs/api.md").read_text(), "run python docs/build_api.py"
+
+
+def test_the_citation_has_the_package_s_version():
+    assert f"\nversion: {bj.__version__}\n" in (ROOT / "CITATION.cff").read_text()
 
 
 def test_ci_runs_the_readme_s_test_command():

@@ -1,6 +1,7 @@
 """Estimates against float64 formulas and known answers, in every form that a target takes."""
 
 import itertools
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -185,3 +186,16 @@ def test_bad_requests_name_their_cause(options, message):
     log = bj.Log([1, 0, 2, 1], [0.5] * 4, [0, 1, 0, 1], extras={"day": [1, 2, 3, 4]})
     with pytest.raises(ValueError, match=message):
         evaluate(log, **{"targets": bj.ope.uniform} | options)
+
+
+def test_many_arms_never_make_a_table_of_rows_by_arms():
+    rows, arms = 30_000, 3_700
+    log = bj.Log(np.arange(rows) % 2, np.full(rows, 1 / arms), np.arange(rows) % arms)
+    tracemalloc.start()
+    try:
+        report = bj.ope.evaluate(log, bj.ope.uniform, lambda part: np.full((len(part), arms), 0.5))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < rows * arms  # an eighth of one such table
+    assert values(report)["dr"] == pytest.approx(0.5)

@@ -181,3 +181,14 @@ def test_what_cannot_be_learnt_from_says_why():
         train(table, Training(learning_rate=1e30, objective="ips"))
     with pytest.raises(ValueError, match="unknown objective 'dd'"):
         Training(objective="dd")
+
+
+def test_a_policy_is_unreliable_on_the_log_that_it_learnt_from(tmp_path):
+    table, fresh = shop(2_000)[0], shop(2_000, seed=1)[0]
+    trained = train(table, Training(objective="ips", epochs=5))
+    trained.policy.save(tmp_path / "policy.npz")
+    table.to_csv(tmp_path / "log.csv")
+    policy = Policy.load(tmp_path / "policy.npz")
+    own, other = (bj.ope.evaluate(log, policy, False) for log in (tmp_path / "log.csv", fresh))
+    assert "learnt from this log" in own.diagnostics.reason[0] and not own.estimates.reliable.any()
+    assert other.estimates.reliable.all() and trained.report.diagnostics.reliable[0]

@@ -195,3 +195,34 @@ def test_a_bad_table_is_refused_with_the_cause(text, message, tmp_path):
 def test_a_bad_log_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         bj.Log(**{"reward": [1, 0], "propensity": [0.5, 0.5]} | options)
+
+
+def feature_of(cells):
+    return read_log(pd.DataFrame({"reward": 1, "propensity": 1, "x0": cells})).features.x0.tolist()
+
+
+@pytest.mark.parametrize("spelt", ["1,200.5", "1.200,5", "1 200,5", "1'200.5"])
+def test_thousands_separators_do_not_turn_a_feature_into_text(spelt):
+    assert feature_of(["3", "４", spelt]) == [3, 4, 1200.5]
+
+
+@pytest.mark.parametrize(
+    "cells", [["1.5", "2.5", "#DIV/0!"], ["1.5 kg", "2 kg"], ["1.200", "2.400,5"], ["$1.50", "$2"]]
+)
+def test_a_measurement_that_is_not_a_number_is_refused(cells):
+    with pytest.raises(ValueError, match=r"row \d, column x0: .* column of quantities"):
+        feature_of(cells)
+    assert feature_of(pd.Categorical(cells)) == cells
+
+
+def test_codes_stay_categories_and_accents_have_one_spelling():
+    assert feature_of(["1", "2", "3+"]) == ["1", "2", "3+"]
+    assert feature_of(["caf\u00e9", "cafe\u0301"]) == ["café"] * 2
+
+
+def test_a_parquet_table_past_the_limit_is_refused_unread(tmp_path, monkeypatch):
+    TABLE.to_parquet(tmp_path / "log.parquet")
+    monkeypatch.setattr("bandits_jax.datasets.sources._MOST_CELLS", 10)
+    for path in tmp_path, tmp_path / "log.parquet":
+        with pytest.raises(ValueError, match="cells; the limit is 10"):
+            read_log(path)

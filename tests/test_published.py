@@ -15,6 +15,8 @@ from sklearn.linear_model import LogisticRegression
 import bandits_jax as bj
 from bandits_jax import agents
 from bandits_jax.agents import parts
+from bandits_jax.agents.parts import root_ridge
+from bandits_jax.agents.parts.history import History
 from bandits_jax.agents.parts.root_ridge import RootRidge
 from bandits_jax.agents.parts.tally import Tally
 from bandits_jax.core.numerics import Sum
@@ -284,3 +286,16 @@ def test_the_adaptive_prior_shrinks_where_users_do_not_matter_and_grows_where_th
     flat = varied.replace(expected=np.tile(np.float32([0.3, 0.4, 0.5, 0.6]), (5_000, 1)))
     effects = bj.simulate([flat, varied], agent, trials=10, record={"v": agent.effect}).records["v"]
     assert np.median(effects[0][:, -1]) < 0.05**2 / 2 and effects[1][:, -1].min() > 4 * 0.05**2
+
+
+def test_a_history_of_prime_capacity_sums_each_row_once():
+    history = History(jnp.arange(1_031.0), jnp.int32(2_000))
+    assert history.total(jnp.sum) == 1_031 * 1_030 / 2
+
+
+def test_a_long_square_root_is_updated_as_a_short_one(monkeypatch):
+    rng = np.random.default_rng(0)
+    root, x = root_ridge.Root(jnp.zeros(6), jnp.triu(rng.random((6, 6)))), jnp.array(rng.random(6))
+    short = root.update(x, 1.0)
+    monkeypatch.setattr(root_ridge, "_MOST_MULTIPLIED", 0)
+    np.testing.assert_allclose(root.update(x, 1.0).root, short.root, atol=1e-6)

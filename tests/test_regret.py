@@ -139,3 +139,12 @@ def test_the_study_over_draws_of_the_movies():
     # The reference values are themselves means over 100 draws.
     error = means.std(0, ddof=1) * np.sqrt(1 / 30 + 1 / 100)
     assert (np.abs(means.mean(0) - [31.5, 44.5, 42.8, 1255, 859, 662]) <= 3.5 * error).all()
+
+
+@pytest.mark.parametrize("trials", [1, 8], ids=["in turn", "in step"])
+def test_an_agent_that_breaks_ties_plays_in_float64(trials, unoptimised):
+    env = WORLDS["reference"]()
+    single = bj.simulate(env, DETC(), 200, trials, cores=1).regret
+    with jax.enable_x64():
+        double = bj.simulate(env, DETC(), 200, trials, cores=1).regret
+    np.testing.assert_allclose(double, single, rtol=1e-5)

@@ -136,3 +136,9 @@ def test_exported_text_stays_text(tmp_path):
     assert (tmp_path / "t.csv").read_text().splitlines()[1] == "'=1+1,-1.5"
     assert r"\[x\] \| 5% \*b\*" in (tmp_path / "t.md").read_text()
     assert all(part in (tmp_path / "t.tex").read_text() for part in (r"a\_b", r"{}[x] | 5\%"))
+
+
+def test_an_interval_for_regret_stays_above_0():
+    regret = np.zeros_like((result := result_of()).regret)
+    regret[:, 0] = 100
+    assert (result.replace(regret=regret).summary().regret_low == 0).all()

@@ -15,7 +15,7 @@ from helpers import Always, Schedule, random_world
 
 import bandits_jax as bj
 from bandits_jax.agents import DETC, FGTS, MNLUCB, LinUCB, Oracle, Uniform
-from bandits_jax.simulation import program, tiles
+from bandits_jax.simulation import kernels, program, tiles
 from bandits_jax.simulation.devices import Hardware
 from bandits_jax.simulation.run import Style
 from bandits_jax.simulation.shapes import on_host
@@ -296,6 +296,20 @@ class Hoarder(Always):
 def test_a_loop_in_one_kernel_takes_any_state(rounds, settings):
     regret = bj.simulate(STEADY, [Hoarder()] * settings, rounds, 2, cores=1).regret
     assert (regret[..., -1] == (TABLE[:rounds] <= 0.5).sum()).all()
+
+
+def test_light_rounds_compile_to_one_kernel(monkeypatch):
+    texts, compile_ = [], program.Program._compile
+
+    def spy(self, device):
+        texts.append((compiled := compile_(self, device)).as_text())
+        return compiled
+
+    monkeypatch.setattr(program.Program, "_compile", spy)
+    world = bj.envs.Slates(bj.envs.Candidates(bj.envs.movielens(arms=11), 4), 2)
+    bj.simulate(world, MNLUCB(), 10, 1, metrics="ndcg@2")
+    tested = jax.__version_info__[:2] <= kernels._LATEST_JAX
+    assert ('inlineable="false",xla_cpu_small_call="true"' in texts[-1]) == tested
 
 
 def test_a_loop_that_xla_cannot_fuse_still_plays(monkeypatch):

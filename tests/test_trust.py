@@ -118,6 +118,17 @@ def test_replay_earns_what_the_agent_earns_online(logger):
         evaluate(log, Oracle())
 
 
+def test_replay_follows_items_from_menu_to_menu():
+    rng, click, rows = np.random.default_rng(0), np.array([0.1, 0.2, 0.9]), 6_000
+    menus = np.array([[0, 2], [2, 1], [2, 0], [1, 2]])
+    menu, action = rng.integers(4, size=rows), rng.integers(2, size=rows)
+    reward = rng.random(rows) < click[menus[menu, action]]
+    log = bj.Log(reward, np.full(rows, 0.5), action, arm_ids=np.take(list("abc"), menus), menu=menu)
+    report = evaluate(log, {"items": BetaTS(), "positions": bj.agents.FourStageDETC()})
+    assert report.estimates.value[0] == pytest.approx(0.9, abs=0.03)
+    assert report.estimates.value[1] > 0.8
+
+
 def contextual(rows, user=None):
     rng = np.random.default_rng(0)
     x, action = rng.normal(size=rows), rng.integers(2, size=rows)

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import importlib
+import io
 import sys
 import warnings
 from typing import Annotated
@@ -11,7 +12,7 @@ import typer
 
 from bandits_jax import __version__
 from bandits_jax.cli import options
-from bandits_jax.cli.errors import explain
+from bandits_jax.cli.errors import explain, printable
 
 __all__ = ["main"]
 
@@ -43,12 +44,14 @@ def main() -> None:
     """Run the command, and turn bad input into one message and a non-zero exit."""
     # Importing and tracing make many objects and little garbage; collecting them costs a fifth.
     gc.set_threshold(1_000_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack the letters of a name
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="bandits-jax")
     except Exception as error:
         if (message := explain(error)) is None:
             raise
-        sys.exit(f"error: {message}")
+        sys.exit(f"error: {printable(message)}")
     finally:
         gc.freeze()  # nor is there any point in collecting on the way out
 

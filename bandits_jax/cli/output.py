@@ -13,6 +13,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from bandits_jax.cli.errors import printable
 from bandits_jax.core.checks import listed
 from bandits_jax.core.storage import atomic
 from bandits_jax.core.tables import save_table
@@ -76,7 +77,7 @@ class Answer(NamedTuple):
             print(json.dumps(self.report | {"files": list(map(str, files))}, indent=2))
         else:
             for block in self.blocks:
-                print(block) if isinstance(block, str) else _print_table(block)
+                print(printable(block)) if isinstance(block, str) else _print_table(block)
             if files:
                 print(f"Wrote {listed([file.name for file in files], 8)} to {files[0].parent}")
         if self.failure:
@@ -109,7 +110,7 @@ def _print_table(frame: pd.DataFrame) -> None:
     table = Table(*columns, box=box.SIMPLE_HEAD)
     for _, section in frame.groupby(level=0, sort=False):
         for row in section.itertuples(index=False):
-            table.add_row(*row)
+            table.add_row(*map(printable, row))
         table.add_section()
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:

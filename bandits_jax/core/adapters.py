@@ -2,12 +2,12 @@
 
 from typing import Any, final
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from bandits_jax.core.agent import Agent
 from bandits_jax.core.context import Context
+from bandits_jax.core.numerics import when
 from bandits_jax.core.wrapper import Wrapper
 
 __all__ = ["adapt", "rank"]
@@ -88,7 +88,11 @@ class _OneByOne(Wrapper):
 
     def update(self, state: Any, context: Context, arm: Array, reward: Array) -> Any:
         def learn(state: Any, slot: tuple[Array, Array]) -> tuple[Any, None]:
-            learnt = self.agent.update(state, self.view(context), jnp.maximum(slot[0], 0), slot[1])
-            return jax.tree.map(lambda a, b: jnp.where(slot[0] < 0, a, b), state, learnt), None
+            def update(state: Any) -> Any:
+                return self.agent.update(
+                    state, self.view(context), jnp.maximum(slot[0], 0), slot[1]
+                )
+
+            return when(slot[0] >= 0, update, state), None
 
         return lax.scan(learn, state, (arm, reward))[0]

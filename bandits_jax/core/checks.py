@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-__all__ = ["check_integer", "check_real", "listed", "unknown"]
+__all__ = ["check_flag", "check_integer", "check_real", "listed", "unknown"]
 
 _FLOAT32 = np.finfo(np.float32)
 
@@ -45,6 +45,13 @@ def check_integer(name: str, value: Any, **bounds: float) -> int:
     if not check_real(name, value, **{"at_most": 2**31 - 1, **bounds}).is_integer():
         raise ValueError(f"{name} must be a whole number, not {value}")
     return int(value)
+
+
+def check_flag(name: str, value: Any) -> bool:
+    """Return `value` as a bool. Text such as "no" would otherwise count as true."""
+    if not (isinstance(value, numbers.Integral | np.bool_) and value in (0, 1)):
+        raise ValueError(f"{name} must be true or false, not {value!r}")
+    return bool(value)
 
 
 def listed(names: Collection[Any], most: int) -> str:

@@ -13,16 +13,19 @@ __all__ = [
     "Sum",
     "dot",
     "generator",
+    "highest",
     "is_key",
     "over",
     "pick",
     "standard_key",
     "stored",
+    "when",
     "whole_vectors",
 ]
 
 # Options for `array.at[index]` where the index is known to be valid.
 UNCHECKED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+_MOST_UNSORTED = 10
 
 
 def whole_vectors(size: int) -> int:
@@ -33,6 +36,17 @@ def whole_vectors(size: int) -> int:
 def pick(array: Array, index: Array | int, axis: int = 0) -> Array:
     """`array[index]` along `axis`, without the cost of allowing negative indices."""
     return lax.dynamic_index_in_dim(array, index, axis, False, allow_negative_indices=False)
+
+
+def highest(values: Array, count: int) -> Array:
+    """The `count` highest values, in falling order. A few are found faster without sorting."""
+    if count > _MOST_UNSORTED:
+        return lax.top_k(values, count)[0]
+    found, places = [], jnp.arange(len(values))
+    for _ in range(count):
+        found.append(values.max())
+        values = jnp.where(places == values.argmax(), -jnp.inf, values)
+    return jnp.stack(found)
 
 
 def stored(array: Array) -> Array:
@@ -56,6 +70,11 @@ def over(function: Callable[..., Any], size: int, *axes: int | None) -> Any:
         return jax.tree.map(lambda x: x[None], function(*items))
 
     return single
+
+
+def when(due: Array, change: Callable[[Any], Any], state: Any) -> Any:
+    """`change(state)` if `due`. A loop of no or one turn works in place, where a branch copies."""
+    return lax.fori_loop(jnp.int32(0), due.astype(jnp.int32), lambda _, x: change(x), state)
 
 
 def dot(a: Array, b: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self, dataclass_transform
 import jax
 import numpy as np
 
-from bandits_jax.core.checks import check_integer, check_real
+from bandits_jax.core.checks import check_flag, check_integer, check_real
 
 __all__ = ["Pytree", "field", "stack"]
 
@@ -18,6 +18,8 @@ _CHECKS: dict[Any, Callable[..., float]] = {
     "float": check_real,
     int: check_integer,
     "int": check_integer,
+    bool: check_flag,
+    "bool": check_flag,
 }
 
 
@@ -52,8 +54,8 @@ _names: Callable[[Any], tuple[list[str], list[str]]] = functools.cache(_field_na
 class Pytree:
     """Makes each subclass a frozen dataclass and a JAX pytree.
 
-    Fields annotated `float` or `int` are checked and converted on construction, so that `1`,
-    `1.0` and `np.float32(1)` give the same compiled program.
+    Fields annotated `float`, `int` or `bool` are checked and converted on construction, so that
+    `1`, `1.0` and `np.float32(1)` give the same compiled program.
     """
 
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]

@@ -12,7 +12,7 @@ from typing import IO, Any, NamedTuple
 
 from bandits_jax.datasets.cache import cache_folder
 
-__all__ = ["Source", "open_source", "open_table"]
+__all__ = ["Source", "check_cells", "open_source", "open_table"]
 
 _SERVER = "https://files.grouplens.org/datasets/movielens"
 _SHA256 = {
@@ -20,6 +20,7 @@ _SHA256 = {
     "ml-100k": "50d2a982c66986937beb9ffb3aa76efe955bf3d5c6b761f4e3a7cd717c6a3229",
 }
 _MOST_BYTES = 2**30
+_MOST_CELLS = 10**9
 # MovieLens's own files: the ratings, and the users and titles beside them.
 _COMPANIONS = {"ratings.dat": ("users.dat", "movies.dat"), "u.data": ("u.user", "u.item")}
 _TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
@@ -83,14 +84,14 @@ def open_table(data: Any) -> tuple[str, Any]:
     import pyarrow.dataset
 
     files = sorted(map(str, _parts(path)))
-    if sum(Path(file).stat().st_size for file in files) > _MOST_BYTES:
-        raise ValueError(f"{data} holds more than the limit of {_MOST_BYTES:,} bytes")
+    _check_bytes(data, sum(Path(file).stat().st_size for file in files))
     options = {"format": "parquet", "partitioning": "hive", "partition_base_dir": str(path)}
     try:
         # By default the first part's columns would stand for all.
         parts = pyarrow.dataset.dataset(files, **options)
         schemas = [parts.schema, *(part.physical_schema for part in parts.get_fragments())]
         schema = pa.unify_schemas(schemas, promote_options="permissive")
+        check_cells(data, parts.count_rows(), len(schema))
         return path.name, pyarrow.dataset.dataset(files, schema, **options).to_table().to_pandas()
     except pa.ArrowException as error:
         raise ValueError(f"{data} is not one valid Parquet table: {error}") from None
@@ -155,11 +156,25 @@ def _gather(name: str, ratings: Any) -> Source:
 
 def _read(file: Any) -> bytes:
     stream: IO[bytes]
+    _check_bytes(file.name, file.stat().st_size if isinstance(file, Path) else 0)
     with file.open("rb") as stream:
         packed = file.name.lower().endswith(".gz")
         read = (gzip.GzipFile(fileobj=stream) if packed else stream).read
         # In pieces, because one call would reserve the whole limit's worth of memory.
         content = b"".join(islice(iter(lambda: read(2**24), b""), 1 + _MOST_BYTES // 2**24))
-    if len(content) > _MOST_BYTES:
-        raise ValueError(f"{file.name} holds more than the limit of {_MOST_BYTES:,} bytes")
+    _check_bytes(file.name, len(content))
     return content
+
+
+def _check_bytes(name: Any, size: int) -> None:
+    if size > _MOST_BYTES:
+        raise ValueError(
+            f"{name} holds more than the limit of {_MOST_BYTES:,} bytes; save it as Parquet, or"
+            " with only the columns that you need"
+        )
+
+
+def check_cells(name: Any, rows: int, columns: int) -> None:
+    """Refuse a table that is small on disk, but would not be in memory."""
+    if rows * columns > _MOST_CELLS:
+        raise ValueError(f"{name} has {rows * columns:,} cells; the limit is {_MOST_CELLS:,}")

@@ -12,6 +12,7 @@ import charset_normalizer
 import pandas as pd
 
 from bandits_jax.datasets.columns import Table
+from bandits_jax.datasets.sources import check_cells
 
 __all__ = ["Headings", "parse_parquet", "plain", "read_headerless", "read_table", "with_chosen"]
 
@@ -64,9 +65,14 @@ def parse_parquet(name: str, content: bytes | pd.DataFrame) -> bytes | pd.DataFr
     """A frame in place of a Parquet file's bytes; anything else as it is."""
     if not (isinstance(content, bytes) and content.startswith(b"PAR1")):
         return content
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
     try:
+        metadata = pq.read_metadata(io.BytesIO(content))
+        check_cells(name, metadata.num_rows, metadata.num_columns)
         return pd.read_parquet(io.BytesIO(content))
-    except (OSError, ValueError) as error:
+    except (OSError, pa.ArrowException) as error:
         raise ValueError(f"{name} is not valid Parquet: {error}") from None
 
 

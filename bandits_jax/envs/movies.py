@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bandits_jax.core import Sparse
-from bandits_jax.core.checks import check_integer, check_real, unknown
+from bandits_jax.core.checks import check_flag, check_integer, check_real, unknown
 from bandits_jax.datasets.sources import open_source
 from bandits_jax.envs.subsets import Redraw
 from bandits_jax.envs.table import About, TableWorld
@@ -59,6 +59,7 @@ def movielens(
         (1, 5, 3952)
     """
     seed = check_integer("seed", seed, at_least=0, at_most=2**32 - 1)
+    redraw = check_flag("redraw", redraw)
     if click_model not in KINDS:
         raise unknown("click_model", str(click_model), KINDS)
     if user_features not in ("demographics", "taste"):

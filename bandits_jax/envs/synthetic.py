@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bandits_jax.core import Environment
-from bandits_jax.core.checks import check_integer
+from bandits_jax.core.checks import check_flag, check_integer, check_real
 from bandits_jax.core.numerics import generator
 from bandits_jax.envs.subsets import Redraw
 from bandits_jax.envs.table import About, from_arrays
@@ -45,14 +45,16 @@ def _world(
 ) -> Environment:
     arms = check_integer("arms", arms, at_least=1, at_most=20_000)
     features = check_integer("features", features, at_least=1, at_most=5_000)
+    check_integer("arms × features", arms * features, at_most=2_000_000)
     draws = generator(check_integer("seed", seed, at_least=0), "synthetic")
     users, thetas = (
-        draws.normal(size=(n, features)) for n in (_USERS, arms + _POOL * bool(redraw))
+        draws.normal(size=(n, features))
+        for n in (_USERS, arms + _POOL * check_flag("redraw", redraw))
     )
     users, thetas = (x / np.linalg.norm(x, axis=1, keepdims=True) for x in (users, thetas))
     expected = users @ thetas.T
     if "scale" in shape:
-        expected = 0.5 + 0.5 * np.tanh(float(shape["scale"]) * expected / 2)
+        expected = 0.5 + 0.5 * np.tanh(check_real("scale", shape["scale"]) * expected / 2)
     settings = {"arms": arms, "features": features, **shape, "seed": seed}
     world = from_arrays(users, expected, noise=shape.get("noise")).replace(
         about=About(name, settings)

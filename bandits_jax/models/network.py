@@ -52,7 +52,7 @@ class Network(NamedTuple):
         if len(self.identity):
             offered += jnp.where(ids[:, None] < 0, 0, jnp.asarray(self.identity)[ids])
         hidden = jax.nn.relu((users @ self.user)[:, None] + offered[None])
-        return (hidden * self.output[None, None]).sum(-1) + self.offset
+        return hidden @ self.output + self.offset
 
     def score_rows(
         self, users: np.ndarray, menu: np.ndarray, arms: np.ndarray, ids: np.ndarray

@@ -63,8 +63,6 @@ class Settings(Pytree):
         super().__post_init__()
         if self.protocol not in _PROTOCOLS:
             raise unknown("protocol", str(self.protocol), _PROTOCOLS)
-        if not isinstance(self.validation, bool):
-            raise ValueError(f"validation must be true or false, not {self.validation!r}")
         self.training()
 
     def descent(self, stage: str) -> Descent:

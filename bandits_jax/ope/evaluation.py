@@ -232,6 +232,7 @@ def _groups(log: Log, by: str | None) -> list[tuple[Any, Any]]:
     text = pd.Series(table.text(heading))
     if (count := text.nunique()) > _MOST_GROUPS:
         raise ValueError(f"{by} has {count:,} values; the limit for groups is {_MOST_GROUPS:,}")
-    order = table.values(heading)
-    groups = sorted(text.groupby(text).indices.items(), key=lambda group: order[group[1][0]])
-    return [(None, slice(None)), *groups]
+    groups = text.groupby(text).indices
+    names = pd.Series(sorted(groups))  # numbers go first, in their own order
+    names = names.sort_values(key=lambda x: pd.to_numeric(x, errors="coerce"), kind="stable")
+    return [(None, slice(None)), *((name, groups[name]) for name in names)]

@@ -1,5 +1,6 @@
 """What the figures have in common."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +18,10 @@ PLAIN = StrMethodFormatter("{x:,.10g}")
 def axes(ax: Axes | None, height: float = 4.4, fitted: bool = True) -> Axes:
     """`ax`, or a new figure's, without the top and right lines. Fitting the margins takes time."""
     if ax is None:
-        figure = Figure((7, height), dpi=130, layout="constrained" if fitted else None)
+        make: Any = Figure
+        if {"ipykernel", "matplotlib.pyplot"} & sys.modules.keys():  # these show pyplot's figures
+            from matplotlib.pyplot import figure as make
+        figure = make(figsize=(7, height), dpi=130, layout="constrained" if fitted else None)
         ax = figure.add_subplot() if fitted else figure.add_axes((0.11, 0.12, 0.85, 0.8))
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.25)

@@ -36,6 +36,7 @@ _PLAIN = re.compile(
 )
 _LATEST_JAX = (0, 12)  # the mark is no public interface, so raise this only once the tests pass
 _MOST_REDUCED = 2_048  # XLA hands longer sums to a library, which such a loop cannot call
+_MOST_DRAWN = 256  # it also vectorises less than a kernel of its own does
 
 
 def is_light(jaxpr: Any) -> bool:
@@ -48,6 +49,8 @@ def _light_step(step: Any) -> bool:
     if name.startswith("scatter"):  # at one place, it becomes an update of a slice
         return math.prod(step.invars[1].aval.shape[:-1]) == 1
     if name.startswith("reduce_") and step.invars[0].aval.size > _MOST_REDUCED:
+        return False
+    if name.startswith("random_") and step.outvars[0].aval.size > _MOST_DRAWN:
         return False
     return bool(_PLAIN.fullmatch(name)) and all(map(is_light, jaxprs_in_params(step.params)))
 

@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from bandits_jax.core import Context
 from bandits_jax.core.checks import unknown
+from bandits_jax.core.numerics import highest
 
 __all__ = ["Exposure", "Metric", "Step", "measure", "parse_metrics"]
 
@@ -155,7 +156,7 @@ def _ranked_gains(count: int, step: Step) -> tuple[Array, Array]:
     """The expected rewards of the agent's ranking and of the best one, padded with -inf."""
     count = min(count, step.context.arms)
     ranking, gains = step.ranking(count), step.context.mask(step.expected)
-    return jnp.where(ranking < 0, -jnp.inf, gains[ranking]), lax.top_k(gains, count)[0]
+    return jnp.where(ranking < 0, -jnp.inf, gains[ranking]), highest(gains, count)
 
 
 def _ndcg(count: int, step: Step) -> Array:

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from bandits_jax.core import Agent, Context, Environment
 from bandits_jax.core.adapters import rank
-from bandits_jax.core.numerics import pick
+from bandits_jax.core.numerics import highest, pick
 from bandits_jax.core.wrapper import Wrapper
 from bandits_jax.simulation.logs import Entry, entry
 from bandits_jax.simulation.metrics import Exposure, Metric, Step, measure
@@ -67,8 +67,8 @@ def play_round(
     check_state(env, "respond", states.world, world)
 
     if context.slate:
-        best = lax.top_k(context.mask(expected), context.slate)[0]
-        regret = jnp.maximum(env.worth(best) - env.worth(-jnp.sort(-expected[arm])), 0)
+        best, own = (highest(x, context.slate) for x in (context.mask(expected), expected[arm]))
+        regret = jnp.maximum(env.worth(best) - env.worth(own), 0)
     else:
         regret = context.mask(expected).max() - pick(expected, arm)
     exposure, terms = states.exposure, jnp.where(legal, regret, jnp.nan)[None]

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from bandits_jax.core import Agent, Context, Environment
-from bandits_jax.core.numerics import Sum, pick, standard_key
+from bandits_jax.core.numerics import Sum, pick, standard_key, when
 from bandits_jax.simulation.kernels import fused_loop
 from bandits_jax.simulation.logs import Trace
 from bandits_jax.simulation.metrics import Exposure
@@ -214,7 +214,7 @@ class Setup(NamedTuple):
     def _keep_up(self, run: Run, played: Array) -> Run:
         """The run after its agent's upkeep, if that is due."""
 
-        def upkeep(_: Array, state: Any) -> Any:
+        def upkeep(state: Any) -> Any:
             key = standard_key(jax.random.fold_in(self.keys.upkeep, played))
             kept = self.agent.upkeep(key, state)
             check_state(self.agent, "upkeep", state, kept)
@@ -222,9 +222,7 @@ class Setup(NamedTuple):
 
         if not (period := self.agent.upkeep_period):
             return run
-        # A loop of no or one turn works in place, where a branch would copy the state.
-        due = ((played > 0) & (played % period == 0)).astype(jnp.int32)
-        state = lax.fori_loop(jnp.int32(0), due, upkeep, run.states.agent)
+        state = when((played > 0) & (played % period == 0), upkeep, run.states.agent)
         return run._replace(states=run.states._replace(agent=state))
 
 

@@ -42,7 +42,7 @@ def choose_tactics(
     if (held := run + _BLOCK * noise) > _MOST_RUN_BYTES:
         raise ValueError(
             f"one run would need {held / 2**30:,.0f} GiB, and the limit is"
-            f" {_MOST_RUN_BYTES // 2**30} GiB; use fewer arms or features"
+            f" {_MOST_RUN_BYTES // 2**30} GiB; use fewer arms or features, or a shorter history"
         )
     count, workers = len(hardware.devices), hardware.workers
     grids = [Tile(n, count // n) for n in range(count, 0, -1) if count % n == 0]

@@ -47,7 +47,7 @@ def best_arm(ties: Array, scores: Array, context: Context) -> Array:
     available = arms < context.arms
     if context.available is not None:
         available = jnp.pad(context.available, (0, len(scores) - context.arms))
-    scores, ties = (jnp.where(available, x, -jnp.inf) for x in (scores, ties))
+    scores, ties = (jnp.where(available, x.astype(float), -jnp.inf) for x in (scores, ties))
     worst = jnp.array(-jnp.inf, scores.dtype), jnp.array(-jnp.inf, ties.dtype), jnp.int32(-1)
     top, _, arm = lax.reduce((scores, ties, arms), worst, better, [0])
     return jnp.where(jnp.isnan(top), -1, arm)
@@ -55,12 +55,25 @@ def best_arm(ties: Array, scores: Array, context: Context) -> Array:
 
 def best_arm_probabilities(scores: Array, context: Context) -> Array:
     """The probability that `best_arm` gives each arm, `[K]`."""
-    # Sorting reads each score once, too.
-    ranked, arms = lax.sort_key_val(-context.mask(scores), jnp.arange(context.arms))
-    leaders = jnp.zeros(context.arms, bool).at[arms].set(ranked == ranked[0])
+    leaders = _leaders(context.mask(scores))
     if context.available is not None:
         leaders &= context.available
     return leaders.astype(float) / leaders.astype(float).sum()
+
+
+def _leaders(scores: Array) -> Array:
+    """Which scores tie for the highest. As in `best_arm`, each is read once."""
+    if len(scores) > 32:
+        ranked, arms = lax.sort_key_val(-scores, jnp.arange(len(scores)))
+        return jnp.zeros(len(scores), bool).at[arms].set(ranked == ranked[0])
+
+    def join(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
+        bits = jnp.where(a[0] >= b[0], a[1], 0) | jnp.where(b[0] >= a[0], b[1], 0)
+        return jnp.maximum(a[0], b[0]), bits
+
+    bits = 1 << jnp.arange(len(scores), dtype=jnp.uint32)
+    nothing = jnp.array(-jnp.inf, scores.dtype), jnp.uint32(0)
+    return lax.reduce((scores, bits), nothing, join, [0])[1] & bits > 0
 
 
 class GreedyAgent(Agent):

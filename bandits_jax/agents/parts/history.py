@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from bandits_jax.core.numerics import UNCHECKED, pick
+from bandits_jax.core.numerics import UNCHECKED
 
 __all__ = ["History"]
 
@@ -49,11 +49,20 @@ class History(NamedTuple):
 
     def total(self, function: Callable[[Any], Any]) -> Any:
         """The sum of `function` over chunks of the rows. Slots that hold no row are all zeros."""
-        chunk = max(n for n in range(1, _CHUNK + 1) if self.capacity % n == 0)
-        chunks = jax.tree.map(lambda all: all.reshape(-1, chunk, *all.shape[1:]), self.rows)
+        chunks = -(-self.capacity // _CHUNK)
+        chunk = -(-self.capacity // chunks)
 
         def of(index: Array) -> Any:
-            return function(jax.tree.map(lambda all: pick(all, index), chunks))
+            # The last chunk may reach back over rows that were summed already.
+            start = jnp.minimum(index * chunk, self.capacity - chunk)
+            new = start + jnp.arange(chunk, dtype=jnp.int32) >= index * chunk
+
+            def part(all: Array) -> Array:
+                rows = lax.dynamic_slice_in_dim(all, start, chunk)
+                kept = jnp.expand_dims(new, range(1, rows.ndim))
+                return jnp.where(kept, rows, 0) if self.capacity % chunk else rows
+
+            return function(jax.tree.map(part, self.rows))
 
         def add(index: Array, sums: Any) -> Any:
             return jax.tree.map(jnp.add, sums, of(index))

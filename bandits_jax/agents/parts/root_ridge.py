@@ -11,6 +11,8 @@ from bandits_jax.core.numerics import Sum, dot
 
 __all__ = ["Root", "RootRidge"]
 
+_MOST_MULTIPLIED = 512  # up to here, a matrix product is the quicker running sum
+
 
 class Root(NamedTuple):
     """θ, and a triangular `root` S with SS' = A⁻¹, under Carlson's (1973) update.
@@ -24,11 +26,10 @@ class Root(NamedTuple):
     def update(self, x: Array, reward: Array, noise: Any = 1.0) -> "Root":
         """The posterior after `reward`, whose noise has the variance `noise`."""
         whitened = dot(x, self.root)
-        before = jnp.triu(jnp.ones_like(self.root), 1)  # sums the columns before each
-        lower = noise + dot(whitened * whitened, before)
+        lower = noise + _sums_before(whitened * whitened)
         upper = lower + whitened * whitened
         weighted = self.root * whitened[None]
-        earlier = dot(weighted, before) * (whitened / jnp.sqrt(lower * upper))[None]
+        earlier = _sums_before(weighted) * (whitened / jnp.sqrt(lower * upper))[None]
         # While a column shrinks slowly, subtracting its change keeps more digits than scaling it.
         kept = jnp.sqrt(lower / upper)[None]
         lost = (whitened * whitened / upper)[None] / (1 + kept)
@@ -37,6 +38,14 @@ class Root(NamedTuple):
         )
         error = reward - (self.theta * x).sum()
         return Root(self.theta + weighted.sum(1) * (error / upper[-1]), root)
+
+
+def _sums_before(array: Array) -> Array:
+    """For each column, the sum of those before it."""
+    size = array.shape[-1]
+    if size <= _MOST_MULTIPLIED:
+        return dot(array, jnp.triu(jnp.ones((size, size)), 1))
+    return jnp.cumsum(jnp.roll(array, 1, -1).at[..., 0].set(0), -1)
 
 
 class RootRidge(NamedTuple):

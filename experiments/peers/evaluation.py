@@ -1,4 +1,4 @@
-"""Time evaluation beside Open Bandit Pipeline: python experiments/ope_speed.py PEER_PYTHON.
+"""Time evaluation beside Open Bandit Pipeline: python experiments/peers/evaluation.py PEER_PYTHON.
 
 PEER_PYTHON is the interpreter of an environment with obp; see docs/performance.md.
 """

@@ -1,4 +1,4 @@
-"""Time policy training beside PyTorch: python experiments/training_speed.py [DATA].
+"""Time policy training beside PyTorch: python experiments/peers/training.py [DATA].
 
 It needs `pip install torch`. Both sides maximise the same objective with the same network, and
 the time of ours includes encoding the log and shuffling it.
