@@ -21,6 +21,7 @@ from jax import Array
 from bandits_jax.core import Agent, Context, Environment, Outcome, field
 from bandits_jax.core.adapters import adapt
 from bandits_jax.core.numerics import standard_key
+from bandits_jax.simulation.devices import cpu_options
 from bandits_jax.simulation.rounds import States, Watch, firm, play_round
 from bandits_jax.simulation.run import Keys, draw, example
 from bandits_jax.simulation.shapes import on_host
@@ -28,7 +29,7 @@ from bandits_jax.simulation.shapes import on_host
 __all__ = ["check_agent", "check_environment"]
 
 _ROUNDS, _DRAWS, _STANDARD_ERRORS = 30, 2_000, 5
-_QUICKLY: dict[str, Any] = {"xla_backend_optimization_level": 0}
+_QUICKLY = cpu_options(0, older_emitters=True)
 _jit = functools.partial(jax.jit, compiler_options=_QUICKLY)
 _TRACED = (
     "Fields and states are traced. Use jnp.where in place of if, and jax.numpy in place of numpy"

@@ -58,8 +58,9 @@ def entries(prefix: str, module: Any) -> Iterator[str]:
             member = getattr(thing, own, None)
             getter = getattr(member, "fget", None) or getattr(member, "func", None)
             function = getter or member
-            ours = (getattr(function, "__module__", None) or "").startswith("bandits_jax")
-            if ours and own[0] != "_" and inspect.isroutine(function) and function.__doc__:
+            ours = inspect.isroutine(function)
+            written = ours and function.__qualname__ == f"{name}.{own}" and function.__doc__
+            if written and own[0] != "_":
                 shown = own if getter else call(own, member)
                 yield f"**`{name}.{shown}`**: {prose(function.__doc__)}"
     for name, thing in things.items():

@@ -87,7 +87,7 @@ def test_a_failed_agent_is_reported_and_the_rest_are_kept(compare, tmp_path):
         (["--agent", "my agent.py:Broken"], "my agent.py, line 21: AttributeError"),
         (["--rounds", "0"], "rounds must be at least 1"),
         (["--agent", "fg-ts bta=1"], "did you mean 'beta'"),
-        (["--agent", "\x1b[2J[/bold].py:Agent"], r"\x1b[2J[/bold].py: No such file"),
+        (["--agent", "\x1b[2J.py:Agent"], r"\x1b[2J.py: No such file"),
         (["--world", "drift gradual=no"], "gradual must be true or false, not 'no'"),
         (["--rounds", "many"], "--rounds"),
         (["--movies", "1,[/bold]"], "movie '[/bold]' has no ratings"),

@@ -25,6 +25,8 @@ TABLE = pd.DataFrame(
     }
 )
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 
 def assert_same(first, second):
     pd.testing.assert_frame_equal(first.to_frame(), second.to_frame())
@@ -33,7 +35,7 @@ def assert_same(first, second):
     np.testing.assert_array_equal(first.available, second.available)
 
 
-def test_logging_changes_no_run_and_labels_its_propensities(unoptimised):
+def test_logging_changes_no_run_and_labels_its_propensities():
     env, agents = random_world(0), [Uniform(), EpsilonGreedy(0.3), MNLUCB(), FGTS()]
     plain, logged = (bj.simulate(env, agents, 2_200, 3, log=log, draws=10) for log in (False, True))
     np.testing.assert_allclose(plain.regret, logged.regret, rtol=1e-5)
@@ -88,7 +90,7 @@ def test_logs_that_cannot_be_had_say_why():
 
 
 @pytest.mark.parametrize("env", [random_world(1), Shifting()], ids=["fixed", "shifting"])
-def test_a_saved_log_opens_whole_alone_or_in_a_folder(env, tmp_path, unoptimised):
+def test_a_saved_log_opens_whole_alone_or_in_a_folder(env, tmp_path):
     result = bj.simulate(env, BetaTS(), rounds=50, trials=2, log=True, draws=20)
     for trial in range(2):
         save_log(result.log(trial=trial), tmp_path / f"{trial}.parquet")

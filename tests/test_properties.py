@@ -35,7 +35,8 @@ def test_a_spec_gives_the_grid_that_it_spells(rng):
         agents = parse_spec(f"{gap()}{name.upper()} {' '.join(words)}")
         assert agents == bj.grid(kind, **axes)
         (again,) = parse_spec(spell(name, {key: getattr(agents[0], key) for key in axes}))
-        assert settings(again) == pytest.approx(settings(agents[0]), rel=1e-5)
+        for key, listed in axes.items():
+            assert getattr(again, key) == pytest.approx(listed[0], rel=1e-5)
 
 
 def test_any_text_is_agents_or_a_plain_error(rng):

@@ -145,6 +145,6 @@ def test_the_study_over_draws_of_the_movies():
 def test_an_agent_that_breaks_ties_plays_in_float64(trials, unoptimised):
     env = WORLDS["reference"]()
     single = bj.simulate(env, DETC(), 200, trials, cores=1).regret
-    with jax.enable_x64():
+    with jax.enable_x64(), jax.numpy_dtype_promotion("standard"):
         double = bj.simulate(env, DETC(), 200, trials, cores=1).regret
     np.testing.assert_allclose(double, single, rtol=1e-5)

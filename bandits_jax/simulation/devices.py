@@ -13,7 +13,7 @@ from jaxlib import xla_client
 
 from bandits_jax.core.checks import check_integer, check_real
 
-__all__ = ["Hardware", "find_hardware"]
+__all__ = ["Hardware", "cpu_options", "find_hardware"]
 
 _CPU_TILE_BYTES = 3_200_000  # the part of this that a round touches fits a core's cache
 _CPU_TILE_RUNS = 128
@@ -68,9 +68,18 @@ class Hardware(NamedTuple):
         memory = (self.devices[0].memory_stats() or {}).get("bytes_limit", _ACCELERATOR_MEMORY)
         return (self.memory or memory // 4) // run_bytes  # the rest is for temporaries
 
-    def compiler_options(self) -> dict[str, Any]:
+    def compiler_options(self, fused: bool) -> dict[str, Any]:
+        """For a program that plays runs, which may be `fused` into one kernel."""
         # Level 3 unrolls short loops before it vectorises them, which leaves them scalar.
-        return {"xla_backend_optimization_level": 2} if self.on_cpu else {}
+        return cpu_options(2, older_emitters=fused) if self.on_cpu else {}
+
+
+def cpu_options(level: int, older_emitters: bool) -> dict[str, Any]:
+    """XLA's options. The older emitters, which JAX 0.10 still has, compile in half the time."""
+    emitters = {"xla_cpu_use_fusion_emitters": not older_emitters}
+    return {"xla_backend_optimization_level": level} | (
+        emitters if jax.__version_info__ < (0, 11) else {}
+    )
 
 
 def find_hardware(device: Any, cores: int | None, memory: float | None = None) -> Hardware:

@@ -87,7 +87,8 @@ def measure(metrics: tuple[Metric, ...], exposure: Exposure, step: Step) -> tupl
                 )
             part = jnp.broadcast_to(jnp.asarray(part, float), items.shape)
             sums.append(jnp.where(masks.get(metric.split, True), part, 0).sum())
-    shown = exposure.shown.at[cold_user.astype(jnp.int32), items].add(1)
+    row = cold_user.astype(jnp.int32)
+    shown = lax.scan(lambda all, item: (all.at[row, item].add(1), None), exposure.shown, items)[0]
     return Exposure(shown, context.arm_features[step.arms[0]].astype(float)), jnp.stack(sums)
 
 

@@ -84,7 +84,7 @@ class Program:
         tile, style, mesh = self._static
         try:
             with jax.default_device(device):
-                return self._traced.lower().compile(self._hardware.compiler_options())
+                return self._traced.lower().compile(self._hardware.compiler_options(style.fused))
         except jax.errors.JaxRuntimeError:
             if not style.fused:
                 raise

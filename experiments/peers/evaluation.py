@@ -1,6 +1,6 @@
 """Time evaluation beside Open Bandit Pipeline: python experiments/peers/evaluation.py PEER_PYTHON.
 
-PEER_PYTHON is the interpreter of an environment with obp; see docs/performance.md.
+PEER_PYTHON is the interpreter of an environment with obp; see docs/libraries.md.
 """
 
 import resource
