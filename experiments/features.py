@@ -153,7 +153,7 @@ def simulation(world: str, agent: str, command: str, options: str = "", **more: 
 
 
 STUDY, UCB = "envs.movielens()", "agents.MNLUCB()"
-ROWS = {"sizes": (2_000, 100_000, 1_000_000), "unit": "rows", "prepare": write_log}
+ROWS = {"sizes": (2_000, 50_000, 500_000), "unit": "rows", "prepare": write_log}
 TABLE = {
     "The study": simulation(
         STUDY, f"[agents.DETC(), agents.FGTS(), {UCB}]", "", baseline=textbook("study", 30)

@@ -23,6 +23,12 @@ JOBS = {
     "FG-TS": [FGTS()],
     "DETC": [DETC()],
 }
+# Arms, trials, settings and rounds.
+ODD_SIZES = [
+    *[(3, 1, 1, 300_007), (10, 1, 1, 300_007), (100, 1, 1, 30_011), (37, 7, 3, 3_863)],
+    *[(10, 1, 100, 3_001), (10, 1_000, 1, 307), (10, 31, 100, 97), (100, 1_000, 1, 31)],
+    *[(10, 1_000, 100, 101), (10, 1_000, 10, 31), (10, 1_000, 100, 3)],
+]
 COMMAND = [sys.executable, "-m", "bandits_jax"]
 
 
@@ -53,6 +59,21 @@ def simulator() -> None:
             f"| {name} | {first:.1f} s | {np.median(ours):,.0f} | {np.median(theirs):,.0f} |"
             f" {middle:.1f} ({low:.1f} to {high:.1f}) |"
         )
+
+
+def odd_sizes() -> None:
+    """Ratios to the textbook loop. Above 10 arms, a decision counts as arms / 10."""
+    baseline = WORKLOADS["study"][0](10, 10_000, None).baseline
+    textbook = 100_000 / seconds(baseline, 10)
+    print(f"| Arms | Trials | Settings | Rounds | FG-TS | DETC | against {textbook:,.0f}")
+    for count, trials, settings, rounds in ODD_SIZES:
+        world, values, ratios = bj.envs.movielens(arms=count), range(1, settings + 1), []
+        for agents in bj.grid(FGTS, beta=values), bj.grid(DETC, explore=values):
+            time_ = seconds(partial(bj.simulate, world, agents, rounds, trials), 4)
+            ratios.append(
+                f"{trials * settings * rounds * max(1, count / 10) / time_ / textbook:.1f}"
+            )
+        print(f"| {count} | {trials:,} | {settings} | {rounds:,} | {' | '.join(ratios)} |")
 
 
 def arms() -> None:
@@ -118,5 +139,5 @@ if __name__ == "__main__":
         os.chdir(scratch)
         os.environ["BANDITS_JAX_CACHE"] = scratch
         # Commands go first: a child's peak memory counts this process's.
-        for name in sys.argv[1:] or ["commands", "simulator", "arms", "store"]:
+        for name in sys.argv[1:] or ["commands", "simulator", "odd_sizes", "arms", "store"]:
             globals()[name]()
