@@ -243,3 +243,4 @@ if __name__ == "__main__":
         for name in sys.argv[1:] or TABLE:
             for size in TABLE[name].sizes:
                 print(row(name, TABLE[name], size), flush=True)
+    print(f"The textbook loop made {textbook_rate('study'):,.0f} decisions a second")

@@ -1,8 +1,6 @@
-"""Every agent's regret and cost in four worlds: python experiments/leaderboard.py [DATA]."""
+"""Every agent's regret in four worlds: python experiments/leaderboard.py [DATA]."""
 
 import sys
-import timeit
-from functools import partial
 
 from sklearn.datasets import load_digits
 
@@ -22,15 +20,13 @@ if __name__ == "__main__":
         bj.envs.Drift(taste, 1_000),
         bj.envs.labelled(small, digits),
     ]
-    print("| Agent | Study | `fm` | Drifting | Digits | µs per decision |\n" + "|---" * 6 + "|")
+    print("| Agent | Study | `fm` | Drifting | Digits |\n" + "|---" * 5 + "|")
     for name, kind in bj.agents.by_name().items():
         if kind.slates or kind.clairvoyant:
             continue
         summary = bj.simulate(worlds, kind(), ROUNDS, TRIALS, seed=3).summary()
-        again = partial(bj.simulate, worlds[0], kind(), ROUNDS, TRIALS)
-        cost = min(timeit.repeat(again, number=1, repeat=2)) / ROUNDS / TRIALS * 1e6
         cells = (
             f"{r.regret_mean:,.0f} ± {r.regret_high - r.regret_mean:,.0f}"
             for r in summary.itertuples()
         )
-        print(f"| `{name}` | {' | '.join(cells)} | {cost:.{int(cost < 10)}f} |", flush=True)
+        print(f"| `{name}` | {' | '.join(cells)} |", flush=True)

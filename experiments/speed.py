@@ -83,9 +83,9 @@ def arms() -> None:
         worlds[f"10 candidates of {count}"] = bj.envs.Candidates(worlds[f"{count} arms"])
     for name, world in worlds.items():
         # The difference of two lengths leaves out the start, which builds every arm's prior.
-        runs = [partial(bj.simulate, world, MNLUCB(), rounds, 4) for rounds in (2_000, 2_000)]
+        runs = [partial(bj.simulate, world, MNLUCB(), rounds, 4) for rounds in (2_100, 2_100)]
         extra = 200_000 if "candidates" in name or name == "10 arms" else 4_000
-        runs[1] = partial(bj.simulate, world, MNLUCB(), 2_000 + extra, 4)
+        runs[1] = partial(bj.simulate, world, MNLUCB(), 2_100 + extra, 4)
         short, long = (seconds(run, 2) for run in runs)
         print(f"{name}: {(long - short) / extra / 4 * 1e6:.1f} µs a decision")
 

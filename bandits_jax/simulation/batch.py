@@ -5,7 +5,6 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -193,14 +192,14 @@ class Task(NamedTuple):
         while played < last:
             advance = program.on(device)
             stop = int(job.checkpoints[job.checkpoints > played][0]) if job.record else last
-            until = min(stop, played + (block if job.watch.draws else program.rounds_per_call))
+            until = min(stop, played + program.rounds_per_call)
+            until = min(until, played + block) if job.watch.draws else until
             began, span = time.perf_counter(), (np.int32(played), np.int32(until))
             runs, trace = advance(env, agents, keys, runs, checkpoints, span)
             runs.curve.block_until_ready()
             _pace(program, until - played, time.perf_counter() - began, block)
             if trace is not None:
-                trace, filled = jax.device_get(trace), np.s_[:, :, : until - played]
-                traces.append(trace._replace(entries=jax.tree.map(itemgetter(filled), trace[0])))
+                traces.append(_filled(jax.device_get(trace), until - played))
             if job.record and until == stop:
                 own = self.batch.agents[0].own_state(runs.states.agent)
                 records.append(jax.device_get(_record(job.record, own)))
@@ -231,7 +230,11 @@ def _record(functions: Any, states: Any) -> dict[str, Any]:
     return {name: jax.vmap(jax.vmap(function))(states) for name, function in functions}
 
 
+def _filled(trace: Trace, rounds: int) -> Trace:
+    return trace._replace(entries=jax.tree.map(lambda x: x[:, :, :rounds].copy(), trace.entries))
+
+
 def _pace(program: Program, rounds: int, seconds: float, block: int) -> None:
     # Grow by steps: the first blocks may have met no costly upkeep.
     affordable = min(int(rounds * _CALL_SECONDS / max(seconds, 1e-6)), 8 * program.rounds_per_call)
-    program.rounds_per_call = max(block, affordable - affordable % block)
+    program.rounds_per_call = affordable - affordable % block or max(affordable, 1)

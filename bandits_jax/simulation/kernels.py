@@ -13,7 +13,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.experimental.scheduling_groups import xla_metadata_call
 from jax.extend.core import jaxprs_in_params
 
 from bandits_jax.core.numerics import is_key
@@ -61,6 +60,8 @@ def fused_loop(step: Callable[..., Any], start: Array, stop: Array, carry: Any, 
     Before JAX 0.12, XLA aborts on an input of such a kernel that nothing reads. So `step` may close
     over no traced value, and no input may be a large constant, which XLA would copy inside.
     """
+    from jax.experimental.scheduling_groups import xla_metadata_call  # later releases may lack it
+
     leaves, structure = jax.tree.flatten((start, stop, carry, fixed))
 
     def loop(given: list[Any]) -> Any:

@@ -11,7 +11,7 @@ import jax
 from jax.experimental import serialize_executable
 
 from bandits_jax.simulation.devices import Hardware
-from bandits_jax.simulation.run import Style
+from bandits_jax.simulation.run import CHUNK, Style
 from bandits_jax.simulation.tiles import Tile
 
 __all__ = ["Program"]
@@ -39,7 +39,7 @@ class Program:
         self._static = tile, style, hardware.mesh(grid)
         self._hardware, self._home = hardware, hardware.worker_device(0)
         self._traced = function.trace(*self._static, *shapes)
-        self.output_shapes, self.rounds_per_call = self._traced.out_info, style.block
+        self.output_shapes, self.rounds_per_call = self._traced.out_info, CHUNK
         self._loaded: dict[Any, Any] = {}
         self._lock = threading.Lock()
 
