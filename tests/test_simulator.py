@@ -15,7 +15,7 @@ from helpers import Always, Schedule, random_world
 
 import bandits_jax as bj
 from bandits_jax.agents import DETC, FGTS, MNLUCB, LinUCB, Oracle, Uniform
-from bandits_jax.simulation import kernels, program, tiles
+from bandits_jax.simulation import kernels, program, tactics, tiles
 from bandits_jax.simulation.devices import Hardware
 from bandits_jax.simulation.run import Style
 from bandits_jax.simulation.shapes import on_host
@@ -39,6 +39,13 @@ def test_more_rounds_extend_a_run(rounds):
     np.testing.assert_array_equal(long.regret[..., :-1], short.regret)
 
 
+def test_many_short_runs_are_the_starts_of_long_ones():
+    agents = bj.grid(FGTS, beta=np.linspace(0.5, 2, 20))
+    short = bj.simulate(ENV, agents, 97, 11)
+    long = bj.simulate(ENV, agents[3], 4_000, checkpoints=short.checkpoints)
+    np.testing.assert_array_equal(long.regret[0, :, :-1], short.regret[3, :10])
+
+
 def test_draws_are_paired_across_agents_and_independent_otherwise():
     first, other = (reference.draws(ENV, agent, 50_000, trial=0) for agent in (FGTS(), DETC()))
     np.testing.assert_array_equal(first.users, other.users)
@@ -54,7 +61,7 @@ def test_draws_are_paired_across_agents_and_independent_otherwise():
 
 
 def test_new_values_seeds_movies_and_rounds_never_recompile(compilations):
-    bj.simulate(ENV, [DETC(), FGTS(), MNLUCB()], rounds=2_100, trials=7)
+    bj.simulate(ENV, [DETC(), FGTS(), MNLUCB()], rounds=1, trials=7)
     assert compilations
     compilations.clear()
     agents = [DETC(explore=np.int64(3)), LinUCB(2, np.float32(3)), MNLUCB(alpha=0.123)]
@@ -293,7 +300,8 @@ class Hoarder(Always):
 
 
 @pytest.mark.parametrize(("rounds", "settings"), [(101, 1), (101, 3), (2_101, 3)])
-def test_a_loop_in_one_kernel_takes_any_state(rounds, settings):
+def test_a_loop_in_one_kernel_takes_any_state(rounds, settings, monkeypatch):
+    monkeypatch.setattr(tactics, "_LEAST_SPARED_BYTES", 0)
     regret = bj.simulate(STEADY, [Hoarder()] * settings, rounds, 2, cores=1).regret
     assert (regret[..., -1] == (TABLE[:rounds] <= 0.5).sum()).all()
 

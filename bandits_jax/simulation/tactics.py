@@ -12,7 +12,8 @@ __all__ = ["Tactics", "Traits", "choose_tactics"]
 
 _BLOCK, _LONG_BLOCK = 3 * CHUNK, 32 * CHUNK  # for runs that play in step, and in turn
 _BLOCK_BYTES = 300_000
-_MOST_BRIEF_BYTES = 4_000_000  # a larger state does not stay in the cache anyway
+# Short runs get a program of their own if each state fits in the cache, and all of them are costly.
+_MOST_BRIEF_BYTES, _LEAST_SPARED_BYTES = 4_000_000, 30_000_000
 _MOST_RUN_BYTES = 4 * 2**30
 # In step, small states share each vector instruction. That takes a few runs to pay.
 _SMALL_RUN_BYTES, _FEW_RUNS = 32_000, 5
@@ -58,8 +59,9 @@ def choose_tactics(
 
     # A run's state is copied for each of its turns, so the larger it is, the longer they are.
     block = min(max(max(run, _BLOCK_BYTES) // noise // CHUNK, 1) * CHUNK, _LONG_BLOCK)
+    spared = run < _MOST_BRIEF_BYTES and run * math.prod(size) >= _LEAST_SPARED_BYTES
     capacity = 1  # unless sharing the noise repays that copy
-    if (brief := rounds <= block and run < _MOST_BRIEF_BYTES) or run < 4 * block * noise:
+    if (brief := spared and rounds <= block) or run < 4 * block * noise:
         capacity = hardware.tile_capacity(run // (32 if brief else 2))
     style = Style(watch, block, in_turn=True, fused=True)
     return Tactics(choose_tile(*share, capacity, workers), grid, style, brief)
