@@ -56,6 +56,7 @@ def test_the_notebook_runs_and_shows_its_figures(tmp_path):
     nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert sum("image/png" in output.get("data", {}) for output in outputs) == 3
+    assert not [output.text for output in outputs if output.get("name") == "stderr"]
 
 
 def test_the_api_reference_is_that_of_the_docstrings():

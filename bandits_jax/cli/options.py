@@ -98,7 +98,7 @@ class Play(Command):
 
 @dataclass(kw_only=True)
 class Compare(Play):
-    """Compare agents. With no options, run the MovieLens study."""
+    """Compare agents; with no options, as in the MovieLens study."""
 
     module = "comparison"
 
@@ -153,7 +153,7 @@ class Sweep(Play):
 
 @dataclass(kw_only=True)
 class Bench(Command):
-    """Time this machine beside the textbook loop, after checking its answers."""
+    """Time this machine beside the textbook loop. It checks the answers first."""
 
     module = "benchmark"
 
@@ -188,7 +188,7 @@ class Agents(Command):
 
 @dataclass(kw_only=True)
 class Offline(Command):
-    """Learn a policy from a log made of ratings, and set its estimates beside its true value."""
+    """Run the offline experiment. It sets a learnt policy's estimates beside its true value."""
 
     module = "offline"
 
@@ -236,7 +236,7 @@ class LogCommand(Command):
 
 @dataclass(kw_only=True)
 class Evaluate(LogCommand):
-    """Estimate what other policies would have earned on a log, and say whether to trust that."""
+    """Estimate what other policies would earn on a log. It says whether to trust that."""
 
     module = "evaluation"
 
@@ -270,7 +270,7 @@ class Evaluate(LogCommand):
 
 @dataclass(kw_only=True)
 class Train(LogCommand):
-    """Learn a policy from a log, score it on held-out rows and save it."""
+    """Learn a policy from a log. It is scored on held-out rows, and saved."""
 
     module = "training"
 

@@ -71,7 +71,7 @@ def simulate(
         cores: How many CPU cores to use. By default, all.
         memory: The gigabytes that runs in play may take on each device. By default, a quarter of
             an accelerator's; on a CPU they take a few megabytes a core anyway.
-        progress: Whether to show a bar, when standard error is a terminal or a notebook.
+        progress: Whether to show a bar, in a terminal or in a notebook with ipywidgets.
 
     Example:
         >>> import bandits_jax as bj

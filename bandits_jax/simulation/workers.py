@@ -4,6 +4,7 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from importlib.util import find_spec
 
 import jax
 
@@ -54,8 +55,8 @@ def _progress_bar(total: int, title: str) -> Iterator[Callable[[int], None]]:
     from rich.progress import Progress
 
     console = Console(stderr=True)
-    hidden = not (console.is_terminal or console.is_jupyter)
-    with Progress(console=console, transient=True, redirect_stdout=False, disable=hidden) as bar:
+    shown = find_spec("ipywidgets") if console.is_jupyter else console.is_terminal
+    with Progress(console=console, transient=True, redirect_stdout=False, disable=not shown) as bar:
         task = bar.add_task("Compiling", total=total)
         yield lambda done: bar.update(
             task, completed=done, description=title if done else "Compiling"
