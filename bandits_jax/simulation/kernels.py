@@ -29,7 +29,7 @@ _PLAIN = re.compile(
             "dynamic_slice|dynamic_update_slice|gather|iota|pad|reshape|rev|slice|split|squeeze",
             "stack|stop_gradient|tile|transpose|unstack|argmax|argmin|cumprod|cumsum|reduce",
             "reduce_(and|max|min|or|prod|sum)|random_(bits|fold_in|split|unwrap|wrap)",
-            "cond|custom_jvp_call|jit|scan|while",
+            "log2|polynomial|cond|custom_jvp_call|jit|scan|while",
         ]
     )
 )
