@@ -24,8 +24,7 @@ _SHARDY = "jax_use_shardy_partitioner"
 
 
 class Program:
-    """One of the functions of tiles, traced for arguments of some `shapes` now,
-    and compiled on first use.
+    """A function of tiles, traced for arguments of some `shapes` now and compiled on first use.
 
     Attributes:
         output_shapes: Those of its results.

@@ -54,7 +54,7 @@ def digest(tree: Any) -> bytes:
     total = hashlib.sha256()
     for array in to_arrays(tree):
         total.update(f"{array.dtype}{array.shape}".encode())
-        total.update(np.ascontiguousarray(array).data)
+        total.update(array.ravel().view(np.uint8).data)
     return total.digest()
 
 
