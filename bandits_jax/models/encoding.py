@@ -79,10 +79,10 @@ class Encoding(NamedTuple):
     @classmethod
     def fit(cls, log: Log, identities: bool = True) -> "Encoding":
         """The encoding of `log`. Without `identities`, arms differ by their features alone."""
-        _, ids, features = log.used_menus()
-        sample = features[:: 1 + ids.size // 20_000]
+        used = np.unique(log.menu)
+        sample = log.arm_features[used[:: 1 + len(used) * log.arms // 20_000]]
         arm_standard = _standard(sample.reshape(len(sample) * log.arms, sample.shape[2]))
-        ids = np.unique(np.array(pd.unique(ids.ravel()).tolist()))
+        ids = np.unique(np.array(pd.unique(log.arm_ids[used].ravel()).tolist()))
         return cls.of_features(log.features)._replace(
             arm_standard=arm_standard.astype(np.float32), identities=ids if identities else ids[:0]
         )

@@ -51,10 +51,10 @@ class Frequencies:
 
 def _on_menus(log: Log, table: np.ndarray, ids: pd.Index) -> np.ndarray:
     """A table with a column for each of `ids`, as `[n, K]` in the order of each row's menu."""
-    menu, arm_ids, _ = log.used_menus()
-    at = ids.astype(str).get_indexer(arm_ids.ravel().astype(str))
+    used, menu = np.unique(log.menu, return_inverse=True)
+    at = ids.astype(str).get_indexer(log.arm_ids[used].ravel().astype(str))
     padded = np.pad(table, ((0, 0), (0, 1)))  # an arm that is not among `ids` takes the last
-    return np.take_along_axis(padded, at.reshape(arm_ids.shape)[menu], axis=1)
+    return np.take_along_axis(padded, at.reshape(len(used), -1)[menu], axis=1)
 
 
 def uniform(log: Log) -> np.ndarray:
