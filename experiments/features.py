@@ -10,7 +10,6 @@ import shlex
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +20,7 @@ import pandas as pd
 from sklearn.decomposition import TruncatedSVD
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPRegressor
+from speed import seconds
 
 import bandits_jax as bj
 from bandits_jax.bench.workloads import WORKLOADS
@@ -42,17 +42,11 @@ for _ in range(3):
 """
 
 
-def seconds(job: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    jax.block_until_ready(job())
-    return time.perf_counter() - began
-
-
 @functools.cache
 def textbook_rate(name: str) -> float:
     """Decisions, or training rows, per second at the textbook loop's best batch size."""
     workload = WORKLOADS[name][0](1 if name == "training" else 10, 10_000, None)
-    return workload.baseline_size / min(seconds(workload.baseline) for _ in range(6))
+    return workload.baseline_size / seconds(workload.baseline, 6)
 
 
 def textbook(name: str, work: float) -> Callable[[int], float]:
@@ -131,7 +125,7 @@ def training(rows: int) -> float:
 
     shapes = (100, 128, FEATURES), (100, 128, ARMS), (100, 128), (100, 128, ARMS)
     arguments = jax.random.split(jax.random.key(0), 1), np.eye(ARMS), [*map(np.ones, shapes)]
-    epoch = min(seconds(lambda: policy_epoch(*arguments)) for _ in range(3)) * rows / 12_800
+    epoch = seconds(lambda: policy_epoch(*arguments), 3) * rows / 12_800
     return 0.8 * bj.offline.Training().passes(rows * 4 // 5) * epoch + cross_fit(rows)
 
 

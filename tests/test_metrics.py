@@ -11,7 +11,6 @@ import bandits_jax as bj
 from bandits_jax.agents.parts import best_arm
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
-pytestmark = pytest.mark.usefixtures("unoptimised")
 BASE = random_world(0, arms=30, user_size=30, arm_size=4)
 
 
